@@ -1,0 +1,2 @@
+from . import dtcwt as dtcwt
+from .errors import InputError as InputError

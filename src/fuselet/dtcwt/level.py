@@ -1,0 +1,65 @@
+"""One level of the transform over any window of its grid of cells.
+
+A cell is one coefficient of each subband and 2×2 low-pass samples. Inputs are patches, mirrored at their
+own edges: to get the whole image's values, a patch must reach the bank's margin or the image's edge.
+"""
+
+import numpy as np
+
+from fuselet.dtcwt import kernels
+from fuselet.dtcwt.banks import Bank
+from fuselet.runtime.kernel import Array
+from fuselet.runtime.windows import Patch, Window
+
+
+def analyse_into(
+    bank: Bank, image: Patch, cells: Window, lowpass: Array | None, bands: Array | None, rows: Window | None = None
+) -> None:
+    """Fill a (2h, 2w) low-pass image, (6, h, w) subbands or both; only `rows` of them if given."""
+    step, real = bank.analysis.step, image.values.dtype
+    kernels.analyse(
+        image.values.ravel(),
+        image.values.shape,
+        (cells.top * step - image.top, cells.left * step - image.left),
+        cells.shape,
+        (rows or Window.whole(cells.shape))[:2],
+        np.empty(0, real) if lowpass is None else lowpass.ravel(),
+        np.empty(0, real) if bands is None else bands.ravel().view(real),
+        *bank.analysis,
+    )
+
+
+def synthesise_into(
+    bank: Bank, lowpass: Patch, bands: Patch, cells: Window, image: Array, rows: Window | None = None
+) -> None:
+    """Fill the image that `cells` stand for. The low-pass patch must cover the subbands'."""
+    lowpass_width = lowpass.values.shape[1]
+    kernels.synthesise(
+        lowpass.values.ravel(),
+        (2 * bands.top - lowpass.top) * lowpass_width + 2 * bands.left - lowpass.left,
+        lowpass_width,
+        bands.values.ravel().view(image.dtype),
+        bands.values.shape[1:],
+        (cells.top - bands.top, cells.left - bands.left),
+        cells.shape[1],
+        (rows or Window.whole(cells.shape))[:2],
+        image.ravel(),
+        *bank.synthesis,
+    )
+
+
+def lowpass_of(bank: Bank, planes: Patch, cells: Window) -> Patch:
+    """The low-pass images of a stack of float32 planes."""
+    samples = cells.finer(2)
+    lowpass = np.empty((len(planes.values), *samples.shape), np.float32)
+    for index, out in enumerate(lowpass):
+        analyse_into(bank, planes.part(index), cells, out, None)
+    return Patch(lowpass, samples.top, samples.left)
+
+
+def bands_of(bank: Bank, planes: Patch, cells: Window) -> Patch:
+    """The (planes, 6, h, w) subbands of a stack of float32 planes."""
+    bands = np.empty((len(planes.values), 6, *cells.shape), np.complex64)
+    for index, out in enumerate(bands):
+        analyse_into(bank, planes.part(index), cells, None, out)
+    return Patch(bands, cells.top, cells.left)

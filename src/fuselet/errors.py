@@ -1,0 +1,13 @@
+"""The error that fuselet raises on purpose."""
+
+from numbers import Integral
+
+
+class InputError(ValueError):
+    """A file, array or option cannot be used. The message names it and says what to do."""
+
+
+def require_whole_number(name: str, value: object, lowest: int, highest: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+        raise InputError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}")
+    return int(value)

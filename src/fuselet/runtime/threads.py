@@ -1,0 +1,32 @@
+"""Threads that belong to one call, so that none outlives it or a fork."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self, TypeVar
+
+from fuselet.errors import require_whole_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_WORKERS = 1024
+
+
+class Workers:
+    """A context manager that maps functions over items, in order."""
+
+    def __init__(self, count: int | None = None) -> None:
+        self.count = os.cpu_count() or 1 if count is None else require_whole_number("workers", count, 1, MOST_WORKERS)
+        self._pool = ThreadPoolExecutor(self.count)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        if self.count == 1 or len(items) == 1:
+            return [function(item) for item in items]
+        return list(self._pool.map(function, items))
