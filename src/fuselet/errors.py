@@ -1,5 +1,6 @@
 """The error that fuselet raises on purpose."""
 
+from collections.abc import Iterable
 from numbers import Integral
 
 
@@ -11,3 +12,7 @@ def require_whole_number(name: str, value: object, lowest: int, highest: int) ->
     if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
         raise InputError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}")
     return int(value)
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    return InputError(f"{name!r} is not a known {kind}; choose from: {', '.join(known) or '(there are none)'}")

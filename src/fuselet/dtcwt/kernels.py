@@ -24,6 +24,13 @@ SUBBANDS = ((2, 3), (0, 5), (1, 4))
 
 
 @kernel
+def _scratch(size: int, like: Array) -> Array:
+    """Zeros that start on a cache line: a vector that straddles two costs double."""
+    spare = np.zeros(size + LANES, like.dtype)
+    return spare[-np.intp(spare.ctypes.data) % 64 // spare.itemsize :]
+
+
+@kernel
 def _mirror(index: int, length: int) -> int:
     if 0 <= index < length:
         return index
@@ -95,13 +102,12 @@ def _merge(source: Array, start: int, pitch: int, step: int, out: Array, at: int
 @kernel
 def _to_complex(cells: Array, start: int, pitch: int, out: Array, first: int, second: int, count: int) -> None:
     scale = out.dtype.type(np.sqrt(0.5))
-    for x in range(unsigned(count)):
-        p, q = scale * cells[unsigned(start) + x], scale * cells[unsigned(start + pitch) + x]
-        r, s = scale * cells[unsigned(start + 2 * pitch) + x], scale * cells[unsigned(start + 3 * pitch) + x]
-        out[unsigned(first) + x + x] = p - s
-        out[unsigned(first + 1) + x + x] = q + r
-        out[unsigned(second) + x + x] = p + s
-        out[unsigned(second + 1) + x + x] = q - r
+    for at, sign in ((first, -scale), (second, scale)):
+        for x in range(unsigned(count)):
+            p, q = cells[unsigned(start) + x], cells[unsigned(start + pitch) + x]
+            r, s = cells[unsigned(start + 2 * pitch) + x], cells[unsigned(start + 3 * pitch) + x]
+            out[unsigned(at) + x + x] = scale * p + sign * s
+            out[unsigned(at) + x + x + unsigned(1)] = scale * q - sign * r
 
 
 @kernel
@@ -114,7 +120,7 @@ def _from_complex(
     real_at, imaginary_at = (at + pitch, at) if lower else (at, at + pitch)
     for x in range(unsigned(count)):
         real = sign * bands[unsigned(first) + x + x] + scale * bands[unsigned(second) + x + x]
-        imaginary = scale * bands[unsigned(first + 1) + x + x] + sign * bands[unsigned(second + 1) + x + x]
+        imaginary = scale * bands[unsigned(first) + x + x + unsigned(1)] + sign * bands[unsigned(second) + x + x + unsigned(1)]
         out[unsigned(real_at) + x] = real
         out[unsigned(imaginary_at) + x] = imaginary
 
@@ -139,9 +145,9 @@ def analyse(
     height, width = shape
     count = -(-width // LANES) * LANES
     pitch = count + 2 * LANES
-    lines = np.zeros(2 * step * pitch, image.dtype)
-    phases = np.zeros(step * pitch, image.dtype)
-    cells = np.zeros(16 * pitch, image.dtype)  # LL, LH, HL, HH; each p, q, r, s
+    lines = _scratch(2 * step * pitch, image)
+    phases = _scratch(step * pitch, image)
+    cells = _scratch(16 * pitch, image)  # LL, LH, HL, HH; each p, q, r, s
     left, span = origin[1] - margin * step, (width + 2 * margin) * step
     first, last = max(-left, 0), min(image_shape[1] - left, span)
     starts = np.empty(offsets.shape[1], np.intp)
@@ -203,9 +209,9 @@ def synthesise(
     count = -(-width // LANES) * LANES
     pitch = count + 2 * LANES
     depth = 4 * margin + 2
-    cells = np.zeros(8 * pitch, image.dtype)  # LL, LH, HL, HH; each even and odd columns
-    ring = np.empty(2 * depth * step * count, image.dtype)  # the last rows, filtered along; L and H in turn
-    line = np.empty(step * count, image.dtype)
+    cells = _scratch(8 * pitch, image)  # LL, LH, HL, HH; each even and odd columns
+    ring = _scratch(2 * depth * step * count, image)  # the last rows, filtered along; L and H in turn
+    line = _scratch(step * count, image)
     left, span = origin[1] - margin, width + 2 * margin
     first, last = max(-left, 0), min(bands_shape[1] - left, span)
     starts = np.empty(offsets.shape[1], np.intp)

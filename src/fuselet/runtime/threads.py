@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self, TypeVar
 
+import numpy as np
+
 from fuselet.errors import require_whole_number
 
 Item = TypeVar("Item")
@@ -30,3 +32,8 @@ class Workers:
         if self.count == 1 or len(items) == 1:
             return [function(item) for item in items]
         return list(self._pool.map(function, items))
+
+
+# glibc hands freed memory back to the system, and faults it in again for the next tile, unless it has once
+# seen a block this large freed. That doubles the time of a job. The block is never touched, so costs nothing.
+np.empty(31 << 20, np.uint8)

@@ -1,0 +1,1 @@
+"""Jobs from arrays to arrays."""

@@ -1,0 +1,50 @@
+"""How an image is cut into levels, stages and tiles. It follows from the image's size alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from fuselet.dtcwt.banks import Bank, Filters, bank
+from fuselet.dtcwt.transform import padded_shape
+from fuselet.runtime.windows import Shape, Window, tiles
+
+MOST_WHOLE_CELLS = 2_000_000  # of the finest level whose low-pass image and maps are held whole
+TILE_CELLS = (72, 256)  # at a stage's last level: small enough for the cache, large beside the margins
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: Shape
+    levels: int
+    filters: Filters
+
+    @cached_property
+    def padded(self) -> Shape:
+        return padded_shape(self.shape, self.levels)
+
+    @cached_property
+    def grid(self) -> int:
+        level = 2
+        while self.shape[0] * self.shape[1] >> 2 * level > MOST_WHOLE_CELLS:
+            level += 1
+        return min(level, self.levels)
+
+    @property
+    def stages(self) -> list[range]:
+        """Levels that one tile works through together: all the fine ones, then the others singly."""
+        return [range(1, self.grid + 1)] + [range(level, level + 1) for level in range(self.grid + 1, self.levels + 1)]
+
+    def cells(self, level: int) -> Shape:
+        return self.padded[0] >> level, self.padded[1] >> level
+
+    def bank(self, level: int) -> Bank:
+        return bank(self.filters, level)
+
+    def around(self, window: Window, margin: int, level: int) -> Window:
+        return window.grown(margin, self.cells(level))
+
+    def tiles(self, stage: range, reach: int | None) -> list[list[Window]]:
+        """Windows of cells of the stage's last level, for a rule that looks this far."""
+        cells = self.cells(stage[-1])
+        if reach is None:
+            return [[Window.whole(cells)]]
+        return tiles(cells, (max(TILE_CELLS[0], 6 * reach), max(TILE_CELLS[1], 6 * reach)))

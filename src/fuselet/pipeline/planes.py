@@ -1,0 +1,98 @@
+"""A stack of planes whose subbands can be computed for any tile."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from fuselet.dtcwt.level import bands_of, lowpass_of
+from fuselet.pipeline.colour import Source
+from fuselet.pipeline.layout import Layout
+from fuselet.rules.protocol import Level, Measures, Rule
+from fuselet.runtime.kernel import Array
+from fuselet.runtime.threads import Workers
+from fuselet.runtime.windows import Patch, Window
+
+
+@dataclass
+class Planes:
+    layout: Layout
+    count: int
+    fill: Callable[[Window, Array], None]
+    """Writes a window of pixels into a (count, h, w) array."""
+    lowpasses: dict[int, Array] = field(default_factory=dict)
+
+    def tile(self, stage: range, cells: Window) -> "Tile":
+        """Ready to give the subbands under these cells of the stage's last level."""
+        inputs = {level + 1: Patch(lowpass) for level, lowpass in self.lowpasses.items()}
+        if stage.start == 1:
+            needed = {}
+            for level in reversed(stage):
+                cells = self.layout.around(cells, self.layout.bank(level).analysis.margin, level).finer(2)
+                needed[level - 1] = cells
+            inputs[1] = Patch(np.empty((self.count, *cells.shape), np.float32), cells.top, cells.left)
+            self.fill(cells, inputs[1].values)
+            for level in stage[:-1]:
+                inputs[level + 1] = lowpass_of(self.layout.bank(level), inputs[level], needed[level])
+        return Tile(self.layout, inputs)
+
+    def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
+        """Compute the low-pass images, and on the way whatever a rule measures."""
+        measures = {}
+        for stage in self.layout.stages:
+            lowpass = np.empty((self.count, *self.layout.cells(stage[-1] - 1)), np.float32)
+            grid = self.layout.tiles(stage, 0)
+            pieces = workers.map(partial(self._descend_tile, stage, lowpass, rule), [cells for row in grid for cells in row])
+            self.lowpasses[stage[-1]] = lowpass
+            for level in pieces[0]:
+                measures[level] = _mosaic([piece[level] for piece in pieces], len(grid[0]))
+        return measures
+
+    def _descend_tile(self, stage: range, lowpass: Array, rule: Rule | None, cells: Window) -> dict[int, Measures]:
+        layout, last = self.layout, stage[-1]
+        reach = rule.measure_reach if rule else 0
+        tile = self.tile(stage, layout.around(cells, reach, last))
+        Patch(lowpass).crop(cells.finer(2))[:] = lowpass_of(layout.bank(last), tile.inputs[last], cells).values
+        found = {}
+        if rule:
+            for level in stage:
+                inner = cells.finer(1 << last - level)
+                found[level] = rule.measure(Level(level, layout.grid, layout.around(inner, reach, level), inner, tile.bands))
+        return found
+
+
+@dataclass(frozen=True)
+class Tile:
+    layout: Layout
+    inputs: dict[int, Patch]
+    """By level: the planes that it analyses."""
+
+    def bands(self, level: int, cells: Window) -> Array:
+        return bands_of(self.layout.bank(level), self.inputs[level], cells).values
+
+
+def luminance_planes(layout: Layout, sources: Sequence[Source]) -> Planes:
+    def fill(window: Window, out: Array) -> None:
+        for source, plane in zip(sources, out, strict=True):
+            source.read(window, luminance=plane)
+
+    return Planes(layout, len(sources), fill)
+
+
+def chroma_planes(layout: Layout, sources: Sequence[Source], minus: Source | None) -> Planes:
+    """Each source's chroma planes in turn, less another source's if one is given."""
+    each = len(sources[0].luminance) - 1
+
+    def fill(window: Window, out: Array) -> None:
+        for source, planes in zip(sources, out.reshape(-1, each, *window.shape), strict=True):
+            source.read(window, chroma=planes)
+            if minus:
+                minus.read(window, chroma=planes, subtract=True)
+
+    return Planes(layout, len(sources) * each, fill)
+
+
+def _mosaic(pieces: list[Measures], columns: int) -> Measures:
+    rows = [pieces[start : start + columns] for start in range(0, len(pieces), columns)]
+    return {name: np.block([[piece[name] for piece in row] for row in rows]) for name in pieces[0]}

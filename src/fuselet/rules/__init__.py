@@ -1,0 +1,5 @@
+"""Fusion rules: each turns the sources' pyramids into weights."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

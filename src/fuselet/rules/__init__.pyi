@@ -1,0 +1,11 @@
+from .arithmetic import shares as shares
+from .arithmetic import winners as winners
+from .catalogue import RULES as RULES
+from .cauchy import Cauchy as Cauchy
+from .maps import window_mean as window_mean
+from .protocol import Level as Level
+from .protocol import Plan as Plan
+from .protocol import Rule as Rule
+from .protocol import Survey as Survey
+from .selection import BeliefPropagation as BeliefPropagation
+from .selection import Max as Max

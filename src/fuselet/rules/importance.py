@@ -1,0 +1,35 @@
+"""Wan et al.'s importance map, which decides the low-pass weights of context enhancement."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fuselet.dtcwt.banks import Filters
+from fuselet.rules.cauchy import FLOOR, dispersion
+from fuselet.rules.maps import pooled, resized
+from fuselet.rules.protocol import Level, Measures, Plan, Rule, Survey
+from fuselet.rules.wrapper import Wrapper
+from fuselet.runtime.kernel import Array
+from fuselet.runtime.windows import Shape
+
+WINDOW = 7
+FULL_PERCENTILE = 95  # dividing by the maximum instead leaves lit areas washed out
+
+
+@dataclass(frozen=True)
+class WithImportance(Wrapper):
+    """Another rule's high-pass weights, with low-pass = I · foreground + (1 − I) · background."""
+
+    @property
+    def measure_reach(self) -> int:
+        return max(self.inner.measure_reach, WINDOW // 2)
+
+    def measure(self, level: Level) -> Measures:
+        gamma = level.core(dispersion(level.magnitudes[0], WINDOW).mean(axis=0) - np.float32(FLOOR))
+        return super().measure(level) | {"foreground gamma": pooled(gamma, level.grid - 1 - level.number)}
+
+    def plan(self, survey: Survey) -> Plan:
+        shape = survey.lowpasses[survey.levels].shape[1:]
+        total = np.sum([resized(found["foreground gamma"], shape) / 2**level for level, found in survey.measures.items()], axis=0)
+        importance = np.clip(total / max(np.percentile(total, FULL_PERCENTILE), FLOOR), 0, 1)
+        return replace(self.inner.plan(survey), lowpass=np.stack([importance, 1 - importance]))

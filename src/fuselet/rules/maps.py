@@ -1,0 +1,38 @@
+"""Filtering and resizing stacks of maps, whose last two axes are rows and columns."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from fuselet.runtime.kernel import Array
+from fuselet.runtime.windows import Shape
+
+
+def each_map(function: Callable[[Array, Array], object], maps: Array, shape: Shape | None = None) -> Array:
+    """Call function(map, out) for every map of a stack."""
+    out = np.empty((*maps.shape[:-2], *(shape or maps.shape[-2:])), maps.dtype)
+    for index in np.ndindex(maps.shape[:-2]):
+        function(maps[index], out[index])
+    return out
+
+
+def window_mean(maps: Array, size: int) -> Array:
+    """The mean over size × size, mirrored at the edges with the end sample repeated."""
+    # Not a box filter, whose running sums leave a large value's rounding error among the small ones after it.
+    taps = np.full(size, 1 / size, maps.dtype)
+    return each_map(lambda one, out: cv2.sepFilter2D(one, -1, taps, taps, out, borderType=cv2.BORDER_REFLECT), maps)
+
+
+def resized(maps: Array, shape: Shape) -> Array:
+    """Averaged when shrinking, interpolated when growing."""
+    if maps.shape[-2:] == shape:
+        return maps
+    method = cv2.INTER_AREA if shape[0] < maps.shape[-2] else cv2.INTER_LINEAR
+    return each_map(lambda one, out: cv2.resize(one, shape[::-1], out, interpolation=method), maps, shape)
+
+
+def pooled(maps: Array, halvings: int) -> Array:
+    """Means over blocks of 2 ** halvings squared; unchanged if that is not positive."""
+    halvings = max(halvings, 0)
+    return resized(maps, (maps.shape[-2] >> halvings, maps.shape[-1] >> halvings))
