@@ -1,0 +1,5 @@
+"""Quality metrics. Call each as metric(sources, fused); docs/metrics.md says which variant it is."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
