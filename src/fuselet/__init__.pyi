@@ -1,5 +1,12 @@
 from . import dtcwt as dtcwt
-from .errors import InputError as InputError
-from . import rules as rules
-from .jobs.fusion import fuse as fuse
+from . import files as files
 from . import metrics as metrics
+from . import rules as rules
+from .errors import InputError as InputError
+from .jobs.enhancement import enhance as enhance
+from .jobs.enhancement import enhance_in_full as enhance_in_full
+from .jobs.fusion import fuse as fuse
+from .jobs.fusion import fuse_in_full as fuse_in_full
+from .jobs.render import Fusion as Fusion
+from .jobs.sources import Picture as Picture
+from .pipeline.maps import Maps as Maps

@@ -6,10 +6,9 @@ so that only a few rows of messages exist at a time and they stay in cache.
 """
 
 import numpy as np
-from numba import uintp as unsigned
 from numpy.typing import ArrayLike
 
-from fuselet.runtime.kernel import Array, kernel
+from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
 
 EDGE = 16  # zeros on either side of a row of messages: nothing arrives from outside the grid
 Rows = tuple[int, int, int]  # where the messages of the rows above, at and below a row start
@@ -22,7 +21,7 @@ def propagate(evidence: Array, penalty: ArrayLike, iterations: int = 10, damping
     it broadcasts to (grids, 2). `damping` is the share of its old value that a message keeps.
     A belief depends on the evidence up to `iterations` nodes away.
     """
-    evidence = np.require(evidence, np.float32, "CW")
+    evidence = plain(evidence)
     penalties = np.empty((evidence.shape[1], 2), np.float32)
     penalties[:] = penalty
     beliefs = np.empty_like(evidence)
@@ -38,7 +37,7 @@ def _scratch(size: int) -> Array:
 
 
 @kernel
-def _incoming(messages: Array, rows: Rows, pitch: int, x: int) -> tuple[float, float, float, float]:
+def _incoming(messages: Array, rows: Rows, pitch: int, x: int) -> tuple[Real, Real, Real, Real]:
     """What a node hears from its right, left, lower and upper neighbours. A row sends in that order."""
     above, here, below = rows
     return (
@@ -52,7 +51,7 @@ def _incoming(messages: Array, rows: Rows, pitch: int, x: int) -> tuple[float, f
 @kernel
 def _send_differences(
     old: Array, rows: Rows, new: Array, at: int, pitch: int, own: Array, start: int, width: int,
-    penalties: tuple[float, float, float, float], step: float,
+    penalties: tuple[Real, Real, Real, Real], step: Real,
 ) -> None:  # fmt: skip
     """With two labels a message is one number, the difference of its entries."""
     for x in range(unsigned(width)):
@@ -67,7 +66,7 @@ def _send_differences(
 @kernel
 def _send_vectors(
     old: Array, rows: Rows, new: Array, at: int, pitch: int, own: Array, start: int, width: int,
-    penalties: tuple[float, float, float, float], step: float, labels: int, work: Array,
+    penalties: tuple[Real, Real, Real, Real], step: Real, labels: int, work: Array,
 ) -> None:  # fmt: skip
     above, here, below = rows
     sender = here + pitch + 1, here - 1, below + 3 * pitch, above + 2 * pitch
@@ -95,7 +94,7 @@ def _send_vectors(
 
 @kernel
 def _propagate(
-    evidence: Array, shape: tuple[int, int, int, int], penalties: Array, iterations: int, step: float, beliefs: Array
+    evidence: Array, shape: tuple[int, int, int, int], penalties: Array, iterations: int, step: Real, beliefs: Array
 ) -> None:
     labels, grids, height, width = shape
     fields = 1 if labels == 2 else labels
@@ -114,7 +113,7 @@ def _propagate(
         for front in range(height + iterations):
             for turn in range(max(front - height + 1, 0), min(front, iterations) + 1):
                 y = front - turn
-                node, start, at = (grid * height + y) * width, y % depth * fields * pitch, y % depth * slot + EDGE
+                node, start, at = ((grid * height + y) * width, y % depth * fields * pitch, y % depth * slot + EDGE)
                 old, new = rings[turn % 2], rings[1 - turn % 2]
                 rows = silence, silence, silence
                 if turn > 0:
@@ -139,4 +138,6 @@ def _propagate(
                         for x in range(unsigned(width)):
                             heard = _incoming(old, (rows[0] + shift, rows[1] + shift, rows[2] + shift), pitch, x)
                             total = (heard[0] + heard[1]) + (heard[2] + heard[3])
-                            beliefs[unsigned(node + label * plane) + x] = share * (own[unsigned(start + field * pitch) + x] + total)
+                            beliefs[unsigned(node + label * plane) + x] = share * (
+                                own[unsigned(start + field * pitch) + x] + total
+                            )

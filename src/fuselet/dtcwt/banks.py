@@ -51,8 +51,7 @@ def check_filters(filters: object) -> Filters:
         case [str(first), str(later)] if first in FIRST_LEVEL and later in QSHIFT:
             return first, later
     raise InputError(
-        f"filters must be a pair: one of {', '.join(FIRST_LEVEL)}, then one of {', '.join(QSHIFT)}; "
-        f"not {filters!r}"
+        f"filters must be a pair: one of {', '.join(FIRST_LEVEL)}, then one of {', '.join(QSHIFT)}; not {filters!r}"
     )
 
 

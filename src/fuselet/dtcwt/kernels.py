@@ -8,15 +8,16 @@ arrays. The tables are those of `banks.py`.
 from typing import Any
 
 import numpy as np
-from numba import uintp as unsigned
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from fuselet.dtcwt.banks import Table
-from fuselet.runtime.kernel import Array, kernel
+from fuselet.runtime.kernel import Array, kernel, unsigned
 
 Taps = tuple[float, ...]
+
+_as_tuple: Any = to_fixed_tuple  # offsets left in an array might alias the output, which stops vectorisation
 
 LANES = 16  # scratch rows are rounded up to whole vectors, so that their loops have no scalar tail
 # For LH, HL and HH (down the columns, then along the rows): the two subbands that the cells give.
@@ -38,8 +39,7 @@ def _mirror(index: int, length: int) -> int:
     return min(index, 2 * length - 1 - index)
 
 
-@intrinsic
-def _dot(_context: Any, source: Any, starts: Any, taps: Any, x: Any) -> Any:
+def _unrolled_dot(_context: Any, source: Any, starts: Any, taps: Any, x: Any) -> Any:
     """Σ taps[k] · source[starts[k] + x], written out: LLVM will not unroll, nor so vectorise, a long filter."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -47,7 +47,7 @@ def _dot(_context: Any, source: Any, starts: Any, taps: Any, x: Any) -> Any:
         for k in range(len(taps)):
             index = builder.add(builder.extract_value(arguments[1], k), arguments[3])
             if context.enable_boundscheck:
-                cgutils.do_boundscheck(context, builder, index, array.nitems)
+                cgutils.do_boundscheck(context, builder, index, array.nitems)  # type: ignore[no-untyped-call]
             term = builder.fmul(builder.extract_value(arguments[2], k), builder.load(builder.gep(array.data, [index])))
             total = term if total is None else builder.fadd(total, term)
         return total
@@ -55,9 +55,12 @@ def _dot(_context: Any, source: Any, starts: Any, taps: Any, x: Any) -> Any:
     return source.dtype(source, starts, taps, x), emit
 
 
+_dot: Any = intrinsic(_unrolled_dot)
+
+
 @kernel
 def _filter(source: Array, starts: Array, taps: Taps, out: Array, at: int, count: int) -> None:
-    runs = to_fixed_tuple(starts, len(taps))
+    runs = _as_tuple(starts, len(taps))
     for x in range(unsigned(count)):
         out[unsigned(at) + x] = _dot(source, runs, taps, x)
 
@@ -66,7 +69,7 @@ def _filter(source: Array, starts: Array, taps: Taps, out: Array, at: int, count
 def _filter_twice(
     source: Array, starts: Array, low: Taps, high: Taps, out: Array, low_at: int, high_at: int, count: int
 ) -> None:
-    runs = to_fixed_tuple(starts, len(low))
+    runs = _as_tuple(starts, len(low))
     for x in range(unsigned(count)):
         low_total, high_total = _dot(source, runs, low, x), _dot(source, runs, high, x)
         out[unsigned(low_at) + x] = low_total
@@ -120,7 +123,9 @@ def _from_complex(
     real_at, imaginary_at = (at + pitch, at) if lower else (at, at + pitch)
     for x in range(unsigned(count)):
         real = sign * bands[unsigned(first) + x + x] + scale * bands[unsigned(second) + x + x]
-        imaginary = scale * bands[unsigned(first) + x + x + unsigned(1)] + sign * bands[unsigned(second) + x + x + unsigned(1)]
+        imaginary = (
+            scale * bands[unsigned(first) + x + x + unsigned(1)] + sign * bands[unsigned(second) + x + x + unsigned(1)]
+        )
         out[unsigned(real_at) + x] = real
         out[unsigned(imaginary_at) + x] = imaginary
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters, bank, check_filters
 from fuselet.dtcwt.level import analyse_into, synthesise_into
 from fuselet.errors import InputError, require_whole_number
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.kernel import Array, plain
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Shape, Window, read_mirrored, strips
 
@@ -56,7 +56,7 @@ def forward(
     levels, filters = require_whole_number("levels", levels, 1, MOST_LEVELS), check_filters(filters)
     real = _working_type(image)
     height, width = padded_shape(image.shape, levels)
-    lowpass = np.require(read_mirrored(image, Window(0, height, 0, width)), real, "CWA")
+    lowpass = plain(read_mirrored(image, Window(0, height, 0, width)), real)
     highpasses = []
     with Workers(workers) as pool:
         for level in range(1, levels + 1):
@@ -80,11 +80,11 @@ def inverse(pyramid: Pyramid, *, workers: int | None = None) -> Array:
             f"the pyramid of an image of shape {pyramid.shape}; keep the shapes that `forward` gave"
         )
     real = _working_type(np.asarray(pyramid.lowpass))
-    image = np.require(pyramid.lowpass, real, "CWA")
+    image = plain(pyramid.lowpass, real)
     with Workers(workers) as pool:
         for level in range(levels, 0, -1):
             tables = bank(filters, level, real)
-            bands = Patch(np.require(pyramid.highpasses[level - 1], np.result_type(real, np.complex64), "CWA"))
+            bands = Patch(plain(pyramid.highpasses[level - 1], np.result_type(real, np.complex64)))
             lowpass, image = Patch(image), np.empty(bands.window.finer(tables.synthesis.step).shape, real)
             fill = partial(synthesise_into, tables, lowpass, bands, bands.window, image)
             pool.map(fill, strips(bands.window.shape, STRIP_CELLS))

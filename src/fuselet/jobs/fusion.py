@@ -10,16 +10,42 @@ from fuselet.rules.catalogue import find_rule
 from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
 
+DEFAULT_RULE = "bp"
+
 
 def fuse(
-    sources: Iterable[ArrayLike | Picture], rule: str | Rule = "bp", *, levels: int | None = None, workers: int | None = None
+    sources: Iterable[ArrayLike | Picture],
+    rule: str | Rule = DEFAULT_RULE,
+    *,
+    levels: int | None = None,
+    workers: int | None = None,
+    depth: int | None = None,
 ) -> Array:
-    return fuse_in_full(sources, rule, levels=levels, workers=workers, maps=False).image
+    """Fuse registered pictures of one scene.
+
+    Args:
+        sources: Arrays of one size, each (H, W) or (H, W, C). Three channels are RGB.
+        rule: A name in `fuselet.rules.RULES`, or a rule such as `BeliefPropagation(sigma=0.2)`.
+        levels: The transform's depth. By default the rule chooses.
+        workers: Threads; by default one per core. They never change the result.
+        depth: 8, 16 or 32 (float) bits per sample, in place of the sources' type.
+
+    Returns:
+        A new array in the sources' type and units, in colour if any source is.
+    """
+    return fuse_in_full(sources, rule, levels=levels, workers=workers, depth=depth, maps=False).image
 
 
 def fuse_in_full(
-    sources: Iterable[ArrayLike | Picture], rule: str | Rule = "bp", *, levels: int | None = None,
-    workers: int | None = None, maps: bool = True,
-) -> Fusion:  # fmt: skip
+    sources: Iterable[ArrayLike | Picture],
+    rule: str | Rule = DEFAULT_RULE,
+    *,
+    levels: int | None = None,
+    workers: int | None = None,
+    depth: int | None = None,
+    maps: bool = True,
+) -> Fusion:
+    """As `fuse`, returning the weight maps too."""
     pictures = checked(sources)
-    return render(pictures, *in_common_units(pictures), find_rule(rule), levels, workers, maps)
+    scaled, target = in_common_units(pictures)
+    return render(pictures, scaled, target.at_depth(depth), find_rule(rule), levels, workers, maps)

@@ -28,9 +28,14 @@ class Fusion:
 
 
 def render(
-    pictures: Sequence[Picture], sources: Sequence[Source], target: Target, rule: Rule, levels: int | None,
-    workers: int | None, keep_maps: bool,
-) -> Fusion:  # fmt: skip
+    pictures: Sequence[Picture],
+    sources: Sequence[Source],
+    target: Target,
+    rule: Rule,
+    levels: int | None,
+    workers: int | None,
+    keep_maps: bool,
+) -> Fusion:
     shape = sources[0].pixels.shape[:2]
     levels = require_whole_number("levels", rule.depth(shape) if levels is None else levels, 1, MOST_LEVELS)
     layout = Layout(shape, levels, check_filters(rule.filters))

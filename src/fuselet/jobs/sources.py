@@ -13,6 +13,7 @@ from fuselet.runtime.kernel import Array
 from fuselet.runtime.windows import strips
 
 MOST_BANDS = 512
+DEPTHS: dict[int, np.dtype[Any]] = {8: np.dtype(np.uint8), 16: np.dtype(np.uint16), 32: np.dtype(np.float32)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,22 @@ class Target:
     units: Units
     limits: tuple[float, float]
 
+    def at_depth(self, depth: int | None) -> "Target":
+        """In another type, by full scale. That of a float is 1."""
+        if depth is None:
+            return self
+        if depth not in DEPTHS:
+            raise InputError(f"depth must be 8, 16 or 32 (float), not {depth!r}")
+        dtype = DEPTHS[depth]
+        if dtype.kind == "u" and self.dtype.kind != "u" and not 0 <= self.limits[0] <= self.limits[1] <= 1:
+            raise InputError(
+                f"{self.dtype.name} values from {self.units.black:g} to {self.units.white:g} have no plain "
+                f"meaning in {depth} bits; keep their type, in a TIFF"
+            )
+        gain = full_scale(dtype) / full_scale(self.dtype)
+        limits = (self.limits[0] * gain, self.limits[1] * gain)
+        return Target(dtype, Units(self.units.black * gain, self.units.white * gain), limits)
+
 
 def checked(images: Iterable[ArrayLike | Picture]) -> list[Picture]:
     """Named pictures of one size, each (H, W) or (H, W, C) of real numbers."""
@@ -48,7 +65,9 @@ def checked(images: Iterable[ArrayLike | Picture]) -> list[Picture]:
 
 
 def as_picture(image: ArrayLike | Picture, name: str) -> Picture:
-    pixels, name, rgb = (image.pixels, image.name or name, image.rgb) if isinstance(image, Picture) else (image, name, True)
+    pixels, name, rgb = (
+        (image.pixels, image.name or name, image.rgb) if isinstance(image, Picture) else (image, name, True)
+    )
     pixels = np.asarray(pixels)
     if pixels.dtype.kind not in "uif":
         hint = "; for files, use fuselet.files" if pixels.dtype.kind in "UO" else "; convert it with astype"
@@ -71,16 +90,14 @@ def require_same_size(picture: Picture, first: Picture) -> None:
 
 def in_common_units(pictures: Sequence[Picture]) -> tuple[list[Source], Target]:
     """Sources on one scale, on which their joint range is 0…1."""
-    dtype = _common_dtype(pictures)
+    dtype = common_dtype(pictures)
     gains = [full_scale(dtype) / full_scale(picture.pixels.dtype) for picture in pictures]
     ranges = [value_range(picture) for picture in pictures]
-    units = Units(
-        min(low * gain for (low, _), gain in zip(ranges, gains, strict=True)),
-        max(high * gain for (_, high), gain in zip(ranges, gains, strict=True)),
-    )
-    white = units.black + units.span
-    sources = as_sources(pictures, [Units(units.black / gain, white / gain) for gain in gains])
-    limits = (units.black, units.white) if dtype.kind == "f" else integer_limits(dtype)
+    black = min(low * gain for (low, _), gain in zip(ranges, gains, strict=True))
+    white = max(high * gain for (_, high), gain in zip(ranges, gains, strict=True))
+    units = Units(black, white if white > black else black + max(abs(black), 1))
+    sources = as_sources(pictures, [Units(units.black / gain, units.white / gain) for gain in gains])
+    limits = (black, white) if dtype.kind == "f" else integer_limits(dtype)
     return sources, Target(dtype, units, limits)
 
 
@@ -133,7 +150,7 @@ def _is_grey(pixels: Array) -> bool:
     return True
 
 
-def _common_dtype(pictures: Sequence[Picture]) -> np.dtype[Any]:
+def common_dtype(pictures: Sequence[Picture]) -> np.dtype[Any]:
     first = pictures[0]
     for picture in pictures[1:]:
         if picture.pixels.dtype.kind != first.pixels.dtype.kind:

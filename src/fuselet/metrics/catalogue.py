@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,7 +44,7 @@ class Metric:
     def __call__(self, sources: Sequence[ArrayLike] | ArrayLike, fused: ArrayLike, **options: Unpack[Options]) -> float:
         if self.needs not in ("infrared", "truth"):
             return score(sources, fused, [self.name], **options)[self.name]  # type: ignore[arg-type]
-        one = sources[0] if isinstance(sources, list | tuple) else sources
+        one: Any = sources[0] if isinstance(sources, list | tuple) else sources
         return score([one], fused, [self.name], infrared=one, truth=one, **options)[self.name]
 
     def obstacle(self, shape: tuple[int, ...], sources: int, references: Iterable[str]) -> str | None:
@@ -91,7 +91,10 @@ def score(
         for metric in chosen:
             if metric.name not in found:
                 images = [*references.get(metric.needs, others[: len(sources)]), result]
-                runs = [metric.family(list(view), workers) for view in _views(images, options.get("per_channel", False) or metric is psnr)]
+                runs = [
+                    metric.family(list(view), workers)
+                    for view in _views(images, options.get("per_channel", False) or metric is psnr)
+                ]
                 found |= {name: float(np.mean([run[name] for run in runs])) for name in runs[0]}
     return {metric.name: _decibels(found["psnr"]) if metric is psnr else found[metric.name] for metric in chosen}
 

@@ -43,7 +43,13 @@ def petrovic(images: list[Image], workers: Workers) -> dict[str, float]:
         added = fused > sources.max(axis=0)
         missed = ((1 - quality) * weight).sum(axis=0)
         added_2005 = (1 - quality).sum(axis=0) * weight.sum(axis=0)
-        return [(quality * weight).sum(), (missed * ~added).sum(), (missed * added).sum(), (added_2005 * added).sum(), weight.sum()]
+        return [
+            (quality * weight).sum(),
+            (missed * ~added).sum(),
+            (missed * added).sum(),
+            (added_2005 * added).sum(),
+            weight.sum(),
+        ]
 
     *sums, total = summed(strip, [Bordered(image, mirrored=True) for image in images], 3, workers)
     names = "petrovic_q", "petrovic_loss", "petrovic_artefacts", "petrovic_artefacts_2005"
@@ -93,6 +99,8 @@ def _edge_sums(images: Array) -> tuple[float, float]:
                 own, fused = size[k, x], size[count - 1, x]
                 share = min(own, fused) / (max(own, fused) + TINY)
                 agreement = 1 - abs(angle[k, x] - angle[count - 1, x])
-                kept[x] += 0.9994 * 0.9879 * own / ((1 + _exp(-15 * (share - 0.5))) * (1 + _exp(-22 * (agreement - 0.8))))
+                kept[x] += (
+                    0.9994 * 0.9879 * own / ((1 + _exp(-15 * (share - 0.5))) * (1 + _exp(-22 * (agreement - 0.8))))
+                )
                 total[x] += own
     return kept.sum(), total.sum()

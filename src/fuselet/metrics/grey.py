@@ -53,12 +53,20 @@ def as_grey(images: Sequence[ArrayLike], data_range: tuple[float, float] | None)
     arrays = [np.asarray(image) for image in images]
     for array in arrays:
         if array.ndim not in (2, 3) or array.size == 0 or array.dtype.kind not in "uif":
-            raise InputError(f"a metric takes a list of sources and a fused picture, each (height, width) or (height, width, channels); found {array.dtype} of shape {array.shape}")
+            raise InputError(
+                "a metric takes a list of sources and a fused picture, each (height, width) or "
+                f"(height, width, channels); found {array.dtype} of shape {array.shape}"
+            )
         if array.shape[:2] != arrays[0].shape[:2]:
             raise InputError(f"the pictures must be of one size, not {arrays[0].shape} and {array.shape}")
     open_range = _open_range([array for array in arrays if array.dtype.kind != "u"])
-    ranges = [data_range or ((0, np.iinfo(array.dtype).max) if array.dtype.kind == "u" else open_range) for array in arrays]
-    return [Grey(np.atleast_3d(array), low, 255 / (high - low or 1)) for array, (low, high) in zip(arrays, ranges, strict=True)]
+    ranges = [
+        data_range or ((0, np.iinfo(array.dtype).max) if array.dtype.kind == "u" else open_range) for array in arrays
+    ]
+    return [
+        Grey(np.atleast_3d(array), low, 255 / (high - low or 1))
+        for array, (low, high) in zip(arrays, ranges, strict=True)
+    ]
 
 
 def _open_range(arrays: list[Array]) -> tuple[float, float]:
@@ -71,14 +79,18 @@ def _open_range(arrays: list[Array]) -> tuple[float, float]:
     return next(((0, white) for white in (1, 255) if -white / 2 <= low and high <= 1.5 * white), (low, high))
 
 
-def summed(function: Callable[[list[Array]], ArrayLike], images: Sequence[Image], window: int, workers: Workers) -> Array:
+def summed(
+    function: Callable[[list[Array]], ArrayLike], images: Sequence[Image], window: int, workers: Workers
+) -> Array:
     """Add up a function of strips, which between them hold every position of a window exactly once."""
 
     def run(strip: Window) -> ArrayLike:
         return function([image[strip.top : strip.bottom + window - 1] for image in images])
 
     height, width = images[0].shape
-    return np.array(workers.map(run, strips((height - window + 1, width), max(STRIP_PIXELS, 6 * window * width)))).sum(axis=0)
+    return np.array(workers.map(run, strips((height - window + 1, width), max(STRIP_PIXELS, 6 * window * width)))).sum(
+        axis=0
+    )
 
 
 @dataclass(frozen=True)
@@ -100,7 +112,9 @@ class Bordered:
 
 def ratio(above: Array, below: Array, otherwise: float) -> Array:
     """above / below, or a set value where below is 0."""
-    return np.divide(above, below, out=np.full(np.broadcast(above, below).shape, otherwise, np.float64), where=below != 0)
+    return np.divide(
+        above, below, out=np.full(np.broadcast(above, below).shape, otherwise, np.float64), where=below != 0
+    )
 
 
 def quotient(above: float, below: float) -> float:

@@ -42,8 +42,12 @@ class Statistics:
     def similarity(self, one: int, other: int, stabilisers: tuple[float, float]) -> Array:
         """The SSIM map."""
         first, second = stabilisers
-        light = ratio(2 * self.mean[one] * self.mean[other] + first, self.mean[one] ** 2 + self.mean[other] ** 2 + first, 1)
-        return light * ratio(2 * self.covariance(one, other) + second, self.variance[one] + self.variance[other] + second, 1)
+        light = ratio(
+            2 * self.mean[one] * self.mean[other] + first, self.mean[one] ** 2 + self.mean[other] ** 2 + first, 1
+        )
+        return light * ratio(
+            2 * self.covariance(one, other) + second, self.variance[one] + self.variance[other] + second, 1
+        )
 
     def to_last(self, stabilisers: tuple[float, float]) -> Array:
         """Each other image's SSIM map against the last."""

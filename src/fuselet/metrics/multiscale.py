@@ -36,7 +36,7 @@ def _information(taps: Array, blocks: list[Array]) -> list[float]:
     least = len(gain) - 1 - gain[::-1].argmin(axis=0)[None]
     gain, variance, covariance = (np.take_along_axis(maps, least, 0) for maps in (gain, variance, covariance))
     error = np.maximum(local.variance[-1] - gain * covariance, 1e-10)
-    kept, offered = np.log10(1 + gain**2 * variance / (error + VIFF_NOISE)), np.log10(1 + variance / VIFF_NOISE)
+    kept, offered = (np.log10(1 + gain**2 * variance / (error + VIFF_NOISE)), np.log10(1 + variance / VIFF_NOISE))
     return [(kept + 1e-7).sum(), (offered + 1e-7).sum()]
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-
 from fuselet.metrics.edges import SOBEL, strength
 from fuselet.metrics.grey import Image, quotient, ratio
 from fuselet.runtime.kernel import Array
@@ -17,7 +16,8 @@ HOTTEST_SHARE = 0.005
 
 def chen_blum(images: list[Image], workers: Workers) -> dict[str, float]:
     sensitivity = _response(
-        images[0].shape, lambda cycles: np.exp(-((cycles / 15 / 15.3870) ** 2)) - 0.7622 * np.exp(-((cycles / 15 / 1.3456) ** 2))
+        images[0].shape,
+        lambda cycles: np.exp(-((cycles / 15 / 15.3870) ** 2)) - 0.7622 * np.exp(-((cycles / 15 / 1.3456) ** 2)),
     )
 
     def masked_contrast(image: Image) -> Array:

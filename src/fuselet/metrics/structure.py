@@ -32,7 +32,9 @@ def yang(images: list[Image], workers: Workers) -> dict[str, float]:
     def strip(blocks: list[Array]) -> list[float]:
         local = Statistics(blocks, gauss(7, 1.5))
         similar = local.to_last((0, 0))
-        redundant = np.all([local.similarity(*pair, (0, 0)) >= 0.75 for pair in combinations(range(len(similar)), 2)], axis=0)
+        redundant = np.all(
+            [local.similarity(*pair, (0, 0)) >= 0.75 for pair in combinations(range(len(similar)), 2)], axis=0
+        )
         return [np.where(redundant, _by_variance(local, similar), similar.max(axis=0)).sum(), similar[0].size]
 
     return {"qy": quotient(*summed(strip, images, 7, workers))}

@@ -19,7 +19,7 @@ from fuselet.pipeline.planes import Planes, Tile, chroma_planes, luminance_plane
 from fuselet.pipeline.weighted_sum import weighted_sum
 from fuselet.rules.arithmetic import shares
 from fuselet.rules.protocol import Level, Rule, Survey
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.kernel import Array, plain
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Window
 
@@ -92,7 +92,9 @@ class Blend:
             return change
         weights = self.chroma.weights(weights)
         chroma = self.chroma.planes.lowpasses[self.layout.levels].reshape(len(weights), -1, *lowpass.shape[1:])
-        return np.concatenate([change, (weights[:, None] * (chroma if self.chroma.relative else chroma - chroma[0])).sum(axis=0)])
+        return np.concatenate(
+            [change, (weights[:, None] * (chroma if self.chroma.relative else chroma - chroma[0])).sum(axis=0)]
+        )
 
     def _ascend_tile(
         self, stage: range, coarser: Array, store: Callable[[Window, Array], None], maps: Maps | None, cells: Window
@@ -100,15 +102,23 @@ class Blend:
         layout, last, reach = self.layout, stage[-1], self.rule.reach or 0
         # Each level makes `made` cells of the image below it, from the `used` cells around them.
         made, used = {stage.start: cells.finer(1 << last - stage.start)}, {}
-        for level in stage:
-            used[level] = layout.around(made[level], layout.bank(level).synthesis.margin, level)
-            made[level + 1] = used[level].coarser(2)
+        for number in stage:
+            used[number] = layout.around(made[number], layout.bank(number).synthesis.margin, number)
+            made[number + 1] = used[number].coarser(2)
         luminance = self.luminance.tile(stage, layout.around(used[last], reach, last))
         chroma = self.chroma.planes.tile(stage, used[last]) if self.chroma else None
         change = Patch(coarser)
         for number in reversed(stage):
             window = layout.around(used[number], reach, number)
-            level = Level(number, layout.grid, window, used[number], luminance.bands, self.survey.measures[number], self.plan.notes)
+            level = Level(
+                number,
+                layout.grid,
+                window,
+                used[number],
+                luminance.bands,
+                self.survey.measures[number],
+                self.plan.notes,
+            )
             weights = Patch(self._weigh(level), window.top, window.left)
             if maps:
                 maps.record(number, weights, cells.finer(1 << last - number))
@@ -116,7 +126,13 @@ class Blend:
             samples = made[number].finer(bank.synthesis.step)
             finer = np.empty((len(coarser), *samples.shape), np.float32)
             for plane, bands in enumerate(self._sums(level, weights, chroma)):
-                synthesise_into(bank, change.part(plane), Patch(bands, level.inner.top, level.inner.left), made[number], finer[plane])
+                synthesise_into(
+                    bank,
+                    change.part(plane),
+                    Patch(bands, level.inner.top, level.inner.left),
+                    made[number],
+                    finer[plane],
+                )
             change = Patch(finer, samples.top, samples.left)
         store(change.window, change.values)
 
@@ -128,7 +144,7 @@ class Blend:
                 f"{type(self.rule).__name__}.weigh returned shape {weights.shape}; "
                 f"it must be {(count, 6, *shape)} or {(count, 1, *shape)}"
             )
-        return np.require(weights, np.complex64 if np.iscomplexobj(weights) else np.float32, "CW")
+        return plain(weights, np.complex64 if np.iscomplexobj(weights) else np.float32)
 
     def _sums(self, level: Level, weights: Patch, chroma: Tile | None) -> list[Array]:
         """The subbands of the change, plane by plane."""

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import uintp as unsigned
 
-from fuselet.runtime.kernel import Array, kernel
+from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
 from fuselet.runtime.windows import Window, read_mirrored
 
 RGB = (0.298936, 0.587043, 0.114021)
@@ -26,7 +25,7 @@ class Units:
 
     @property
     def span(self) -> float:
-        return self.white - self.black or 1.0
+        return self.white - self.black
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,18 @@ class Source:
     """Each channel's share of it."""
     is_colour: bool
 
-    def read(self, window: Window, luminance: Array = NO_LUMINANCE, chroma: Array = NO_CHROMA, subtract: bool = False) -> None:
+    def read(
+        self, window: Window, luminance: Array = NO_LUMINANCE, chroma: Array = NO_CHROMA, subtract: bool = False
+    ) -> None:
         """Fill the planes that are given, or subtract from the chroma planes."""
         block = self._block(window)
         real = _exact_type(block.dtype)
         shares = np.array(self.luminance, np.float32)
         _to_planes(block, real(self.units.black), real(1 / self.units.span), shares, luminance, chroma, subtract)
 
-    def changed(self, window: Window, change: Array, units: Units, limits: tuple[float, float], dtype: np.dtype[Any]) -> Array:
+    def changed(
+        self, window: Window, change: Array, units: Units, limits: tuple[float, float], dtype: np.dtype[Any]
+    ) -> Array:
         """The window's pixels in new units, plus a change of luminance and perhaps chroma, (planes, h, w)."""
         block = self._block(window)
         out = np.empty(block.shape, dtype)
@@ -58,7 +61,7 @@ class Source:
 
     def _block(self, window: Window) -> Array:
         block = read_mirrored(self.pixels, window)
-        return np.require(block, block.dtype.newbyteorder("="), "CWA").reshape(len(block), -1)
+        return plain(block, block.dtype.newbyteorder("=")).reshape(len(block), -1)
 
 
 def _exact_type(*dtypes: np.dtype[Any]) -> type[np.floating[Any]]:
@@ -67,7 +70,7 @@ def _exact_type(*dtypes: np.dtype[Any]) -> type[np.floating[Any]]:
 
 @kernel
 def _to_planes(
-    block: Array, black: float, scale: float, shares: Array, luminance: Array, chroma: Array, subtract: bool
+    block: Array, black: Real, scale: Real, shares: Array, luminance: Array, chroma: Array, subtract: bool
 ) -> None:
     channels = len(shares)
     width = block.shape[1] // channels
@@ -96,14 +99,16 @@ def _to_planes(
 
 
 @kernel
-def _restore(pixel: float, change: float, scaling: tuple[float, float, float], limits: tuple[float, float], whole: bool) -> float:
+def _restore(
+    pixel: Real, change: Real, scaling: tuple[Real, Real, Real], limits: tuple[Real, Real], whole: bool
+) -> Real:
     value = min(max(pixel * scaling[0] + scaling[1] + change * scaling[2], limits[0]), limits[1])
     return np.rint(value) if whole else value
 
 
 @kernel
 def _from_planes(
-    block: Array, change: Array, shares: Array, scaling: tuple[float, float, float], limits: tuple[float, float],
+    block: Array, change: Array, shares: Array, scaling: tuple[Real, Real, Real], limits: tuple[Real, Real],
     whole: bool, out: Array,
 ) -> None:  # fmt: skip
     channels = len(shares)
@@ -122,7 +127,9 @@ def _from_planes(
         if channels == 3:
             for x in range(width):
                 for channel in range(3):
-                    out[y, 3 * x + channel] = _restore(block[y, 3 * x + channel], row[channel, x], scaling, limits, whole)
+                    out[y, 3 * x + channel] = _restore(
+                        block[y, 3 * x + channel], row[channel, x], scaling, limits, whole
+                    )
         else:
             for channel in range(channels):
                 for x in range(unsigned(width)):

@@ -43,7 +43,9 @@ class Planes:
         for stage in self.layout.stages:
             lowpass = np.empty((self.count, *self.layout.cells(stage[-1] - 1)), np.float32)
             grid = self.layout.tiles(stage, 0)
-            pieces = workers.map(partial(self._descend_tile, stage, lowpass, rule), [cells for row in grid for cells in row])
+            pieces = workers.map(
+                partial(self._descend_tile, stage, lowpass, rule), [cells for row in grid for cells in row]
+            )
             self.lowpasses[stage[-1]] = lowpass
             for level in pieces[0]:
                 measures[level] = _mosaic([piece[level] for piece in pieces], len(grid[0]))
@@ -58,7 +60,9 @@ class Planes:
         if rule:
             for level in stage:
                 inner = cells.finer(1 << last - level)
-                found[level] = rule.measure(Level(level, layout.grid, layout.around(inner, reach, level), inner, tile.bands))
+                found[level] = rule.measure(
+                    Level(level, layout.grid, layout.around(inner, reach, level), inner, tile.bands)
+                )
         return found
 
 

@@ -1,9 +1,8 @@
 """The weighted sum of the sources' subbands."""
 
 import numpy as np
-from numba import uintp as unsigned
 
-from fuselet.runtime.kernel import Array, kernel
+from fuselet.runtime.kernel import Array, kernel, unsigned
 from fuselet.runtime.windows import Patch, Window
 
 

@@ -1,23 +1,22 @@
 """Element-wise steps that many rules share. Sources lie along the first axis."""
 
 import numpy as np
-from numba import uintp as unsigned
 
-from fuselet.runtime.kernel import Array, kernel
+from fuselet.runtime.kernel import Array, kernel, plain, unsigned
 
 BLOCK = 1024  # elements worked on at once, so that every source's stay in the first-level cache
 
 
 def magnitudes(coefficients: Array) -> Array:
     out = np.empty(coefficients.shape, np.float32)
-    _magnitudes(np.require(coefficients, np.complex64, "CW").ravel().view(np.float32), out.ravel())
+    _magnitudes(plain(coefficients, np.complex64).ravel().view(np.float32), out.ravel())
     return out
 
 
 def winners(scores: Array) -> Array:
     """Weight 1 for the source of greatest score; sources that tie share it."""
     out = np.empty(scores.shape, np.float32)
-    _winners(np.require(scores, np.float32, "CW").ravel(), len(scores), out.ravel())
+    _winners(plain(scores).ravel(), len(scores), out.ravel())
     return out
 
 

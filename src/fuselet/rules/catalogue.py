@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
-from difflib import get_close_matches
 from typing import Any
 
 from fuselet.errors import InputError, unknown_name
@@ -10,11 +9,7 @@ from fuselet.rules.cauchy import Cauchy
 from fuselet.rules.protocol import Rule
 from fuselet.rules.selection import BeliefPropagation, Max
 
-RULES: dict[str, type[Rule]] = {
-    "bp": BeliefPropagation,
-    "cauchy": Cauchy,
-    "max": Max,
-}
+RULES: dict[str, type[Rule]] = {"bp": BeliefPropagation, "cauchy": Cauchy, "max": Max}
 
 
 def find_rule(rule: str | Rule) -> Rule:

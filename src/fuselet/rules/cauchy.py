@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import uintp as unsigned
 
 from fuselet.rules.maps import window_mean
 from fuselet.rules.parameters import WINDOW, BuiltIn, Count, Number, parameter
 from fuselet.rules.protocol import Level
-from fuselet.runtime.kernel import Array, kernel
+from fuselet.runtime.kernel import Array, Real, kernel, unsigned
 
 FLOOR = 1e-6  # of the data's range: keeps the logarithm finite in flat areas
 BLOCK = 256
+SETTLED = np.float32(0.001 * 1.05 / 0.05)  # the paper stops when a step of 0.05, once normalised, moves 0.001
 
 
 def dispersion(magnitudes: Array, window: int) -> Array:
@@ -29,8 +29,8 @@ class Cauchy(BuiltIn):
     """
 
     window: int = parameter(7, WINDOW)
-    rate: float = parameter(0.3, Number(1e-3, 2))
-    steps: int = parameter(12, Count(0, 1000))
+    rate: float = parameter(0.5, Number(1e-3, 2))
+    steps: int = parameter(16, Count(0, 1000))
 
     @property
     def reach(self) -> int:
@@ -45,20 +45,20 @@ class Cauchy(BuiltIn):
 
 
 @kernel
-def cost_gradient(
-    real: float, imaginary: float, gamma: float, sum_real: float, sum_imaginary: float, sum_gamma: float
-) -> float:
-    """∂C/∂w for one source's coefficient and γ, given the weighted sums of all sources'."""
+def cost_gradient(own: tuple[Real, Real, Real], mixed: tuple[Real, Real, Real]) -> Real:
+    """∂C/∂w from one source's real part, imaginary part and γ, and the weighted sums of all sources'."""
+    (real, imaginary, gamma), (sum_real, sum_imaginary, sum_gamma) = own, mixed
     power = sum_real * sum_real + sum_imaginary * sum_imaginary + sum_gamma * sum_gamma
     along = sum_real * real + sum_imaginary * imaginary + sum_gamma * gamma
     return ((along + along) * sum_gamma - gamma * power) / (power * sum_gamma)
 
 
 @kernel
-def _climb(parts: Array, gamma: Array, sources: int, rate: float, steps: int, weights: Array) -> None:
+def _climb(parts: Array, gamma: Array, sources: int, rate: Real, steps: int, weights: Array) -> None:
     size = gamma.size // sources
-    block = np.ones((sources, 4, BLOCK), np.float32)  # real part, imaginary part, γ, weight
-    sums = np.empty((4, BLOCK), np.float32)
+    block = np.ones((sources, 5, BLOCK), np.float32)  # real part, imaginary part, γ, weight, proposed weight
+    sums = np.empty((3, BLOCK), np.float32)
+    total, moved, rates = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
     for start in range(0, size, BLOCK):
         count = unsigned(min(BLOCK, size - start))
         for k in range(sources):
@@ -67,23 +67,24 @@ def _climb(parts: Array, gamma: Array, sources: int, rate: float, steps: int, we
                 block[k, 0, x] = parts[at + at + x + x]
                 block[k, 1, x] = parts[at + at + x + x + unsigned(1)]
                 block[k, 2, x] = gamma[at + x]
-                block[k, 3, x] = 1
-        sums[3] = sources
+            block[k, 3], block[k, 4] = 0, 1
+        total[:], rates[:] = sources, rate
         for step in range(steps + 1):
-            sums[:3] = 0
+            sums[:], moved[:] = 0, 0
             for k in range(sources):
                 for x in range(BLOCK):
-                    weight = block[k, 3, x] / sums[3, x]
+                    weight = block[k, 4, x] / total[x]
+                    moved[x] = max(moved[x], abs(weight - block[k, 3, x]))
                     block[k, 3, x] = weight
                     for part in range(3):
                         sums[part, x] += weight * block[k, part, x]
-            sums[3] = 0
+            for x in range(BLOCK):
+                total[x], rates[x] = 0, rates[x] * np.float32(moved[x] * (np.float32(1) + rate) > SETTLED * rate)
             for k in range(sources if step < steps else 0):
                 for x in range(BLOCK):
-                    slope = cost_gradient(block[k, 0, x], block[k, 1, x], block[k, 2, x], sums[0, x], sums[1, x], sums[2, x])
-                    weight = max(block[k, 3, x] + rate * slope, np.float32(0))
-                    block[k, 3, x] = weight
-                    sums[3, x] += weight
+                    own, mixed = (block[k, 0, x], block[k, 1, x], block[k, 2, x]), (sums[0, x], sums[1, x], sums[2, x])
+                    block[k, 4, x] = max(block[k, 3, x] + rates[x] * cost_gradient(own, mixed), np.float32(0))
+                    total[x] += block[k, 4, x]
         for k in range(sources):
             for x in range(count):
                 weights[unsigned(k * size + start) + x] = block[k, 3, x]

@@ -4,13 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fuselet.dtcwt.banks import Filters
 from fuselet.rules.cauchy import FLOOR, dispersion
 from fuselet.rules.maps import pooled, resized
-from fuselet.rules.protocol import Level, Measures, Plan, Rule, Survey
+from fuselet.rules.protocol import Level, Measures, Plan, Survey
 from fuselet.rules.wrapper import Wrapper
-from fuselet.runtime.kernel import Array
-from fuselet.runtime.windows import Shape
 
 WINDOW = 7
 FULL_PERCENTILE = 95  # dividing by the maximum instead leaves lit areas washed out
@@ -30,6 +27,8 @@ class WithImportance(Wrapper):
 
     def plan(self, survey: Survey) -> Plan:
         shape = survey.lowpasses[survey.levels].shape[1:]
-        total = np.sum([resized(found["foreground gamma"], shape) / 2**level for level, found in survey.measures.items()], axis=0)
+        total = np.sum(
+            [resized(found["foreground gamma"], shape) / 2**level for level, found in survey.measures.items()], axis=0
+        )
         importance = np.clip(total / max(np.percentile(total, FULL_PERCENTILE), FLOOR), 0, 1)
         return replace(self.inner.plan(survey), lowpass=np.stack([importance, 1 - importance]))

@@ -4,14 +4,27 @@ A kernel and the kernels that it calls share a file, because Numba's cache watch
 Index with unsigned integers, or slice first and count from zero: a signed offset stops vectorisation.
 """
 
+import logging
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
-from numpy.typing import NDArray
+import numpy as np
+from numba.core import event
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+Real = Any  # a NumPy scalar: a Python float would turn single-precision work into double
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+unsigned: Any = numba.uintp
+
+
+def plain(array: Array, dtype: DTypeLike = np.float32) -> Array:
+    """The array as kernels take it, copied only if need be. Every other layout would compile anew."""
+    return np.require(array, dtype, ("C", "W", "A"))
 
 
 def kernel(function: Function) -> Function:
@@ -21,3 +34,20 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # nowhere to write the cache: a read-only install and home
         return cast(Function, numba.njit(**options)(function))
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, event: Any) -> None:
+        if event.data["dispatcher"].py_func.__module__.startswith("fuselet."):
+            _explain_the_wait()
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+@cache
+def _explain_the_wait() -> None:
+    logging.getLogger(__name__).info("compiling for this processor, which takes a few seconds; later runs skip this")
+
+
+event.register("numba:compile", _CompileNotice())  # type: ignore[no-untyped-call]

@@ -1,0 +1,50 @@
+"""Options that several commands share. Their names and defaults are the library's."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from fuselet.errors import InputError
+
+METHOD, OUTPUT = "Method", "Output"
+
+Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Files, a folder or wildcards.")]
+Output = Annotated[Path, Option("--output", "-o", help="The file to write; its ending picks the format.")]
+Rule = Annotated[str | None, Option(metavar="NAME", help="bp, cauchy or max.", rich_help_panel=METHOD)]
+Parameters = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Change a parameter of the rule.", rich_help_panel=METHOD),
+]
+Levels = Annotated[int | None, Option(help="Depth of the transform.", rich_help_panel=METHOD)]
+Settings = Annotated[Path | None, Option(help="A TOML file with a rule and its parameters.", rich_help_panel=METHOD)]
+Maps = Annotated[Path | None, Option(metavar="DIR", help="Also write the weights as pictures.", rich_help_panel=OUTPUT)]
+Depth = Annotated[int | None, Option(help="Bits per sample: 8, 16, or 32 for floats.", rich_help_panel=OUTPUT)]
+Quality = Annotated[int | None, Option(help="JPEG and WebP quality, 1 to 100; 95 by default.", rich_help_panel=OUTPUT)]
+Compression = Annotated[
+    str | None, Option(help="For TIFF: none (the default), lzw, deflate or packbits.", rich_help_panel=OUTPUT)
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.", rich_help_panel=OUTPUT)]
+Workers = Annotated[int | None, Option(help="Threads; one per core by default.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")]
+
+
+def library_arguments(given: dict[str, Any]) -> dict[str, Any]:
+    """A command's arguments as keywords of the library, which supplies the defaults."""
+    arguments = {name: value for name, value in given.items() if value is not None and name not in ("quiet", "as_json")}
+    if "parameters" in arguments:
+        arguments["parameters"] = dict(map(_assignment, arguments["parameters"]))
+    for name in arguments.keys() & {"metrics", "rules"}:
+        arguments[name] = [item.strip() for item in arguments[name].split(",") if item.strip()]
+    return arguments
+
+
+def _assignment(text: str) -> tuple[str, object]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set takes NAME=VALUE, such as sigma=0.2, not {text!r}")
+    with suppress(ValueError):
+        return name, json.loads(value) if value[:1] != "." else float(value)
+    return name, value

@@ -1,0 +1,3 @@
+from .fusing import enhance as enhance
+from .fusing import fuse as fuse
+from .scoring import score as score

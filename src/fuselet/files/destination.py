@@ -1,0 +1,44 @@
+"""Writing so that nothing is lost: checked first, and whole or not at all."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fuselet.errors import InputError
+from fuselet.formats.frame import naming
+
+
+def check_destination(path: Path, overwrite: bool, sources: Iterable[Path] = ()) -> None:
+    """Refuse a path that cannot or must not be written. Missing folders will be made."""
+    with naming(path, "write"):
+        if path.exists():
+            if not path.is_file():
+                raise InputError(f"{path} is a folder or a device; give a file name")
+            if any(path.samefile(source) for source in sources):
+                raise InputError(f"{path} is one of the sources, which are never overwritten; choose another name")
+            if not overwrite:
+                raise InputError(f"{path} already exists; choose another name, or pass --overwrite")
+        folder = next(parent for parent in path.resolve().parents if parent.exists())
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+@contextmanager
+def atomic(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield a hidden name to write to, which becomes `path` once the block has ended well."""
+    target = path.resolve()
+    partial = target.with_name(f".partial-{secrets.token_hex(4)}{path.suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        if not overwrite:
+            check_destination(path, overwrite)  # another program may have written it meanwhile
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        partial.unlink(missing_ok=True)

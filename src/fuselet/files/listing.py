@@ -1,0 +1,64 @@
+"""From what users type to the files that they mean."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from fuselet.errors import InputError
+from fuselet.formats.frame import naming
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+
+PICTURE_SUFFIXES = frozenset(
+    ".bmp .exr .gif .j2k .jp2 .jpe .jpeg .jpg .pbm .pfm .pgm .png .pnm .ppm .tif .tiff .webp".split()  # noqa: SIM905
+)
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    items = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not items or not all(isinstance(item, str | os.PathLike) for item in items):
+        raise InputError("give the sources as one or more paths; for arrays, use the functions in fuselet itself")
+    return [Path(item) for item in items]
+
+
+def natural_order(path: Path) -> tuple[list[int | str], str]:
+    """A sort key that puts img2 before img10."""
+    parts = re.split(r"([0-9]+)", str(path).casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(path)
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, hidden items aside."""
+    with naming(folder, "read"):
+        return sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=natural_order)
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if _is_picture(path)]
+
+
+def expand(paths: Paths) -> list[Path]:
+    """Files, with folders and wildcards replaced by the pictures that they hold."""
+    given = as_paths(paths)
+    folders = [path for path in given if os.path.isdir(path)]  # noqa: PTH112 (Path.is_dir can raise)
+    if len(folders) > 1:
+        raise InputError(f"{folders[0]} and {folders[1]} are both folders; pass --each to run one job after another")
+    files = []
+    for path in given:
+        if path in folders:
+            found = pictures_in(path)
+        elif not os.path.lexists(path) and re.search(r"[*?[]", str(path)):
+            found = sorted(filter(_is_picture, map(Path, glob.glob(str(path)))), key=natural_order)  # noqa: PTH207
+        else:
+            found = [path]
+        if not found:
+            raise InputError(f"found no pictures in {path}")
+        files += found
+    return files
+
+
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_SUFFIXES and not path.is_dir()

@@ -1,0 +1,39 @@
+"""`score`, on files."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from fuselet.errors import InputError
+from fuselet.files.listing import PathLike, Paths, expand
+from fuselet.files.loading import frames_of, load
+from fuselet.jobs.sources import checked
+from fuselet.metrics import catalogue
+
+
+def score(
+    paths: Paths,
+    fused: PathLike,
+    *,
+    metrics: Iterable[str] | None = None,
+    infrared: PathLike | None = None,
+    truth: PathLike | None = None,
+    per_channel: bool = False,
+    workers: int | None = None,
+) -> dict[str, float]:
+    """The named metrics of a fused picture, or else all that apply."""
+    roles = {role: Path(path) for role, path in (("fused", fused), ("infrared", infrared), ("truth", truth)) if path}
+    singles = frames_of(list(roles.values()))
+    if len(singles) > len(roles):
+        raise InputError(f"{' and '.join(map(str, roles.values()))} must hold one picture each")
+    sources = frames_of(expand(paths))
+    images = [picture.pixels for picture in checked(load(sources + singles, workers))]
+    named = dict(zip(roles, images[len(sources) :], strict=True))
+    return catalogue.score(
+        images[: len(sources)],
+        named["fused"],
+        metrics,
+        infrared=named.get("infrared"),
+        truth=named.get("truth"),
+        per_channel=per_channel,
+        workers=workers,
+    )
