@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 import fuselet
 from fuselet.cli import options as shared
@@ -29,6 +29,7 @@ def _run(job: str, given: dict[str, Any]) -> Any:
 def fuse(
     paths: shared.Sources,
     output: shared.Output,
+    each: shared.Each = False,
     rule: shared.Rule = None,
     parameters: shared.Parameters = None,
     levels: shared.Levels = None,
@@ -84,3 +85,53 @@ def score(
         print(json.dumps({name: value if math.isfinite(value) else None for name, value in scores.items()}))
     else:
         print("\n".join(f"{name:<24}{value:11.4f}" for name, value in scores.items()))
+
+
+@app.command(epilog="Example: fuselet compare scenes/ --rules bp,max,mine.py:Energy -o report/")
+def compare(
+    dataset: shared.Dataset,
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the report.")],
+    rules: Annotated[
+        str | None, Option(metavar="R,R", help="Rules to run. The first is tested against the rest.")
+    ] = None,
+    results: Annotated[
+        list[Path] | None,
+        Option(metavar="DIR", help="Another method's pictures, named after the scenes. May be repeated."),
+    ] = None,
+    job: shared.Task = None,
+    metrics: Annotated[
+        str | None, Option(metavar="M,M", help="The first is plotted. By default all that apply.")
+    ] = None,
+    levels: shared.Levels = None,
+    settings: shared.Settings = None,
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Run rules over a folder of scenes, test their differences and write a report."""
+    comparison = _run("compare", locals())
+    print(comparison.as_text())
+    raise Exit(2 if comparison.failures else 0)
+
+
+@app.command(epilog="Example: fuselet tune scenes/ --rule bp -o bp.toml")
+def tune(
+    dataset: shared.Dataset,
+    output: Annotated[Path, Option("--output", "-o", help="The settings file to write.")],
+    rule: shared.Rule = None,
+    vary: Annotated[
+        str | None, Option(metavar="P,P", help="Parameters to fit; by default all real-valued ones.")
+    ] = None,
+    metric: Annotated[str | None, Option(help="The metric to improve; qabf by default.")] = None,
+    subset: Annotated[int | None, Option(help="Scenes to fit on; by default a third, and at most 20.")] = None,
+    evaluations: Annotated[int | None, Option(help="The most settings to try; 100 by default.")] = None,
+    job: shared.Task = None,
+    parameters: shared.Parameters = None,
+    levels: shared.Levels = None,
+    settings: shared.Settings = None,
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Fit a rule's parameters on some scenes, and score them on the rest."""
+    print(_run("tune", locals()).as_text())

@@ -3,12 +3,14 @@
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import typer
 
 from fuselet.errors import InputError
+from fuselet.runtime import progress
 
 
 def main_of(app: Callable[[], object]) -> None:
@@ -21,14 +23,27 @@ def main_of(app: Callable[[], object]) -> None:
 @contextmanager
 def reporting(quiet: bool = False) -> Iterator[None]:
     """Show the library's messages, and end with one line if it fails."""
-    logger, handler = logging.getLogger("fuselet"), logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("fuselet: %(message)s"))
+    logger, handler = logging.getLogger("fuselet"), _Handler()
     logger.setLevel(logging.WARNING if quiet else logging.INFO)
     logger.addHandler(handler)
     try:
-        yield
+        with progress.shown_by(None if quiet else _track):
+            yield
     except (InputError, OSError, MemoryError, KeyboardInterrupt) as error:
         logger.error(str(error) or ("interrupted" if isinstance(error, KeyboardInterrupt) else "out of memory"))
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from error
     finally:
         logger.removeHandler(handler)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a progress bar stands in for stderr to keep messages above itself.
+        print(f"fuselet: {record.getMessage()}", file=sys.stderr)
+
+
+def _track(items: Iterable[Any], description: str, total: int | None) -> Iterable[Any]:
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, description, total, console=Console(stderr=True))

@@ -13,13 +13,19 @@ METHOD, OUTPUT = "Method", "Output"
 
 Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Files, a folder or wildcards.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write; its ending picks the format.")]
-Rule = Annotated[str | None, Option(metavar="NAME", help="bp, cauchy or max.", rich_help_panel=METHOD)]
+Rule = Annotated[
+    str | None,
+    Option(metavar="NAME", help="bp, cauchy, max, another in the manual, or file.py:Class.", rich_help_panel=METHOD),
+]
 Parameters = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Change a parameter of the rule.", rich_help_panel=METHOD),
 ]
 Levels = Annotated[int | None, Option(help="Depth of the transform.", rich_help_panel=METHOD)]
 Settings = Annotated[Path | None, Option(help="A TOML file with a rule and its parameters.", rich_help_panel=METHOD)]
+Dataset = Annotated[Path, Argument(help="A folder per scene, or folders such as ir/ and vi/ with matching names.")]
+Task = Annotated[str | None, Option(metavar="fuse|enhance", help="The job to run; fuse by default.")]
+Each = Annotated[bool, Option("--each", help="The sources are folders of separate jobs, and the output is a folder.")]
 Maps = Annotated[Path | None, Option(metavar="DIR", help="Also write the weights as pictures.", rich_help_panel=OUTPUT)]
 Depth = Annotated[int | None, Option(help="Bits per sample: 8, 16, or 32 for floats.", rich_help_panel=OUTPUT)]
 Quality = Annotated[int | None, Option(help="JPEG and WebP quality, 1 to 100; 95 by default.", rich_help_panel=OUTPUT)]
@@ -36,7 +42,7 @@ def library_arguments(given: dict[str, Any]) -> dict[str, Any]:
     arguments = {name: value for name, value in given.items() if value is not None and name not in ("quiet", "as_json")}
     if "parameters" in arguments:
         arguments["parameters"] = dict(map(_assignment, arguments["parameters"]))
-    for name in arguments.keys() & {"metrics", "rules"}:
+    for name in arguments.keys() & {"metrics", "rules", "vary"}:
         arguments[name] = [item.strip() for item in arguments[name].split(",") if item.strip()]
     return arguments
 

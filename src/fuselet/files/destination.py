@@ -42,3 +42,11 @@ def atomic(path: Path, overwrite: bool) -> Iterator[Path]:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, pieces: Iterable[str], overwrite: bool) -> None:
+    with (
+        atomic(path, overwrite) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        file.writelines(pieces)

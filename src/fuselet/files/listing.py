@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fuselet.errors import InputError
@@ -58,6 +58,31 @@ def expand(paths: Paths) -> list[Path]:
             raise InputError(f"found no pictures in {path}")
         files += found
     return files
+
+
+def by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for path in paths:
+        found.setdefault(path.stem, []).append(path)
+    return found
+
+
+class Namesakes:
+    """Pictures in several folders that belong together because their names match, endings aside."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._found = {folder: by_stem(pictures_in(folder)) for folder in folders}
+        self.names = sorted(
+            {name for stems in self._found.values() for name in stems}, key=lambda name: natural_order(Path(name))
+        )
+
+    def __getitem__(self, name: str) -> list[Path]:
+        for folder, stems in self._found.items():
+            if len(stems.get(name, [])) != 1:
+                raise InputError(
+                    f"{folder} holds {len(stems.get(name, [])) or 'no'} pictures named {name}; it needs exactly one"
+                )
+        return [stems[name][0] for stems in self._found.values()]
 
 
 def _is_picture(path: Path) -> bool:

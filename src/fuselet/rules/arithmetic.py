@@ -8,15 +8,27 @@ BLOCK = 1024  # elements worked on at once, so that every source's stay in the f
 
 
 def magnitudes(coefficients: Array) -> Array:
-    out = np.empty(coefficients.shape, np.float32)
-    _magnitudes(plain(coefficients, np.complex64).ravel().view(np.float32), out.ravel())
+    out = np.empty(coefficients.shape, coefficients.real.dtype)
+    _magnitudes(plain(coefficients, coefficients.dtype).ravel().view(out.dtype), out.ravel())
     return out
+
+
+def split_parts(coefficients: Array) -> Array:
+    """Real and imaginary parts as maps of their own: (sources, 6, 2, h, w)."""
+    return np.stack([coefficients.real, coefficients.imag], axis=2)
+
+
+def joined_parts(parts: Array) -> Array:
+    """Undo `split_parts`."""
+    joined = np.empty(parts[:, :, 0].shape, np.result_type(parts, np.complex64))
+    joined.real, joined.imag = parts[:, :, 0], parts[:, :, 1]
+    return joined
 
 
 def winners(scores: Array) -> Array:
     """Weight 1 for the source of greatest score; sources that tie share it."""
-    out = np.empty(scores.shape, np.float32)
-    _winners(plain(scores).ravel(), len(scores), out.ravel())
+    out = np.empty(scores.shape, np.result_type(scores, np.float32))
+    _winners(plain(scores, out.dtype).ravel(), len(scores), out.ravel())
     return out
 
 
@@ -37,7 +49,7 @@ def _magnitudes(parts: Array, out: Array) -> None:
 @kernel
 def _winners(scores: Array, sources: int, out: Array) -> None:
     size = scores.size // sources
-    best, ties = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
+    best, ties = np.empty(BLOCK, scores.dtype), np.empty(BLOCK, scores.dtype)
     for start in range(0, size, BLOCK):
         count = unsigned(min(BLOCK, size - start))
         best[:] = -np.inf

@@ -1,26 +1,53 @@
 """Rules by name."""
 
+import runpy
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from fuselet.errors import InputError, unknown_name
+from fuselet.rules.blending import Burt, Flom, Loza
 from fuselet.rules.cauchy import Cauchy
+from fuselet.rules.likelihood import CauchyPrior, CauchyWindow, GgdPrior, Stable
 from fuselet.rules.protocol import Rule
-from fuselet.rules.selection import BeliefPropagation, Max
+from fuselet.rules.selection import BeliefPropagation, Majority, Max
 
-RULES: dict[str, type[Rule]] = {"bp": BeliefPropagation, "cauchy": Cauchy, "max": Max}
+RULES: dict[str, type[Rule]] = {
+    "bp": BeliefPropagation,
+    "cauchy": Cauchy,
+    "cauchy-window": CauchyWindow,
+    "stable": Stable,
+    "max": Max,
+    "majority": Majority,
+    "burt": Burt,
+    "flom": Flom,
+    "loza": Loza,
+    "cauchy-prior": CauchyPrior,
+    "ggd-prior": GgdPrior,
+}
 
 
 def find_rule(rule: str | Rule) -> Rule:
-    """The rule of this name at its defaults; a rule itself is returned as it is."""
-    if isinstance(rule, str):
+    """The rule of this name, or in "file.py:Class", at its defaults. A rule itself is returned as it is."""
+    if isinstance(rule, str) and ".py:" in rule:
+        rule = _users_rule(*rule.rsplit(":", 1))
+    elif isinstance(rule, str):
         if rule not in RULES:
             raise unknown_name("rule", rule, RULES)
         return RULES[rule]()
     if isinstance(rule, type) or not isinstance(rule, Rule):
         raise InputError(f"rule must be a name or an instance of a subclass of fuselet.rules.Rule, not {rule!r}")
     return rule
+
+
+def _users_rule(file: str, name: str) -> Any:
+    try:
+        names = runpy.run_path(file)
+        if name in names:
+            return names[name]()
+    except Exception as error:
+        raise InputError(f"cannot load the rule {name} from {file}: {type(error).__name__}: {error}") from error
+    raise InputError(f"{file} defines no rule called {name}")
 
 
 def with_parameters(rule: Any, parameters: Mapping[str, object]) -> Rule:

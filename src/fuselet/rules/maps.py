@@ -24,6 +24,10 @@ def window_mean(maps: Array, size: int) -> Array:
     return each_map(lambda one, out: cv2.sepFilter2D(one, -1, taps, taps, out, borderType=cv2.BORDER_REFLECT), maps)
 
 
+def window_max(maps: Array, size: int) -> Array:
+    return each_map(lambda one, out: cv2.dilate(one, np.ones((size, size), np.uint8), out), maps)
+
+
 def resized(maps: Array, shape: Shape) -> Array:
     """Averaged when shrinking, interpolated when growing."""
     if maps.shape[-2:] == shape:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuselet.propagation import propagate
-from fuselet.rules.arithmetic import winners
-from fuselet.rules.parameters import BuiltIn, Count, Number, parameter
+from fuselet.rules.arithmetic import shares, winners
+from fuselet.rules.maps import window_max, window_mean
+from fuselet.rules.parameters import SWITCH, WINDOW, BuiltIn, Count, Number, parameter
 from fuselet.rules.protocol import Level, Measures
 from fuselet.runtime.kernel import Array
 
@@ -21,6 +22,29 @@ class Max(BuiltIn):
 
     def weigh(self, level: Level) -> Array:
         return winners(level.magnitudes)
+
+
+@dataclass(frozen=True)
+class Majority(BuiltIn):
+    """`majority`: the most active source, then a vote among the neighbours (Li, Manjunath and Mitra 1995)."""
+
+    window: int = parameter(3, WINDOW)
+    local_maximum: bool = parameter(True, SWITCH)
+    """Activity is the window's largest magnitude. False uses the magnitude itself, as Hill and Bull describe."""
+
+    @property
+    def reach(self) -> int:
+        return self.window - 1
+
+    def weigh(self, level: Level) -> Array:
+        activity = window_max(level.magnitudes, self.window) if self.local_maximum else level.magnitudes
+        # One vote outweighs any share of the activity, which so only settles ties.
+        votes = np.rint(window_mean(_last_winner(activity), self.window) * self.window**2)
+        return _last_winner(votes + shares(activity) / 2)
+
+
+def _last_winner(scores: Array) -> Array:
+    return winners(np.sign(winners(scores)) * np.arange(1, len(scores) + 1, dtype=np.float32)[:, None, None, None])
 
 
 @dataclass(frozen=True)

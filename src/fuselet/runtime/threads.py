@@ -1,8 +1,9 @@
 """Threads that belong to one call, so that none outlives it or a fork."""
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
 import numpy as np
@@ -32,6 +33,19 @@ class Workers:
         if self.count == 1 or len(items) == 1:
             return [function(item) for item in items]
         return list(self._pool.map(function, items))
+
+    def stream(self, function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 1) -> Iterator[Result]:
+        """Yield results while up to `ahead` later ones are being made."""
+        if self.count == 1:
+            yield from map(function, items)
+            return
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(self._pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 # glibc hands freed memory back to the system, and faults it in again for the next tile, unless it has once

@@ -1,0 +1,1 @@
+"""Statistics, searches and reports on scores."""

@@ -1,0 +1,92 @@
+"""Many independent jobs in one process. A bad one does not stop the rest."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fuselet.errors import InputError
+from fuselet.files.listing import Namesakes, PathLike
+from fuselet.files.loading import frames_of
+from fuselet.files.options import Job
+from fuselet.runtime import progress
+from fuselet.runtime.threads import Workers
+
+SMALL_JOB = 16_000_000  # samples in all sources: below this, whole jobs share the threads better than tiles do
+
+logger = logging.getLogger(__name__)
+
+
+def run_batch(run: Callable[[Job, str], None], job: Job, names: Sequence[str], side_by_side: bool = False) -> None:
+    """Call run(job, name) for each name. Raises at the end if any had bad input."""
+
+    def attempt(name: str) -> InputError | None:
+        try:
+            with progress.shown_by(None):
+                run(replace(job, workers=1) if side_by_side else job, name)
+        except InputError as error:
+            logger.warning("%s", error)
+            return error
+        return None
+
+    with Workers(job.workers if side_by_side else 1) as pool:
+        outcomes = list(progress.track(pool.stream(attempt, names, pool.count), "jobs", len(names)))
+    failed = [name for name, error in zip(names, outcomes, strict=True) if error]
+    if failed:
+        raise InputError(f"{len(failed)} of {len(names)} jobs failed: {', '.join(failed)}")
+
+
+def require_folders(paths: Sequence[Path], output: Path, least: int) -> None:
+    for path in paths:
+        if not path.is_dir():
+            raise InputError(f"{path} is not a folder, and --each takes folders")
+    if len(paths) < least:
+        raise InputError(f"--each needs at least {least} folders, one for each source")
+    if output.is_file():
+        raise InputError(f"{output} is a file, but with --each the output is a folder")
+
+
+def output_name(name: str, sources: Sequence[Path]) -> str:
+    """A lossless file name: PNG, or TIFF if the sources are TIFF or hold what PNG cannot."""
+    ordinary = all(
+        frame.dtype.name in ("uint8", "uint16")
+        and frame.channels in (1, 3)
+        and frame.path.suffix.lower() not in (".tif", ".tiff")
+        for frame in frames_of(sources)
+    )
+    return f"{name}.png" if ordinary else f"{name}.tif"
+
+
+def run_on_namesakes(
+    run: Callable[[Job, list[Path], Path, PathLike | None], None],
+    job: Job,
+    folders: Sequence[Path],
+    output: Path,
+    maps: PathLike | None,
+) -> None:
+    """Call run(job, sources, output, maps) for the pictures of each name in some folders."""
+    require_folders(folders, output, 2)
+    if output.exists() and any(output.samefile(folder) for folder in folders):
+        raise InputError(f"{output} is one of the source folders; choose another")
+    namesakes = Namesakes(folders)
+    if not namesakes.names:
+        raise InputError(f"found no pictures in {folders[0]}")
+
+    def one(job: Job, name: str) -> None:
+        run(
+            job,
+            namesakes[name],
+            output / output_name(name, namesakes[name]),
+            None if maps is None else Path(maps, name),
+        )
+
+    def is_small(name: str) -> bool:
+        try:
+            return (
+                sum(frame.shape[0] * frame.shape[1] * frame.channels for frame in frames_of(namesakes[name]))
+                < SMALL_JOB
+            )
+        except InputError:  # reported when its turn comes
+            return True
+
+    run_batch(one, job, namesakes.names, all(map(is_small, namesakes.names)))

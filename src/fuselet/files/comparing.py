@@ -1,0 +1,125 @@
+"""`compare`: methods over a folder of scenes, into a report."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from fuselet.errors import InputError
+from fuselet.evaluation import exports
+from fuselet.evaluation.comparison import Comparison, Failure, Trial
+from fuselet.evaluation.report import as_html, preview
+from fuselet.files.datasets import Scene, check_job, scenes_in
+from fuselet.files.destination import check_destination, write_text
+from fuselet.files.listing import Namesakes, PathLike
+from fuselet.files.loading import frames_of, load
+from fuselet.files.options import Job
+from fuselet.files.settings import read_settings
+from fuselet.jobs.sources import require_same_size
+from fuselet.metrics.catalogue import find_metric
+from fuselet.rules.protocol import Rule
+from fuselet.runtime import progress
+from fuselet.runtime.kernel import Array
+
+Method = Callable[[str, Scene], Array]
+
+logger = logging.getLogger(__name__)
+
+
+def compare(
+    dataset: PathLike,
+    output: PathLike,
+    *,
+    rules: Iterable[str] | Mapping[str, str | Rule] = (),
+    results: Iterable[PathLike] = (),
+    job: str = "fuse",
+    metrics: Iterable[str] | None = None,
+    levels: int | None = None,
+    settings: PathLike | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> Comparison:
+    """Score rules, and folders of other methods' `results`, on every scene, and test the first against the rest.
+
+    Writes scores.csv, tests.csv, results.json and report.html into the output folder. A scene that fails is
+    listed in the result's `failures`. `settings` apply to the rule that they name.
+    """
+    check_job(job)
+    output, folders = Path(output), [Path(folder) for folder in results]
+    wanted = [find_metric(name).name for name in metrics] if metrics else None
+    runs = _rules(rules, Job(levels=levels, settings=settings))
+    methods: dict[str, Method] = {name: partial(_run, job, *run, workers) for name, run in runs.items()}
+    for folder in folders:
+        methods[str(folder) if folder.name in methods else folder.name] = partial(_finished, Namesakes([folder]))
+    if not methods:
+        raise InputError("there is nothing to compare; give --rules, such as bp,max")
+    for name in (*exports.EXPORTS, "report.html"):
+        check_destination(output / name, overwrite)
+
+    trials: list[Trial] = []
+    failures: list[Failure] = []
+    previews = {}
+    scenes = scenes_in(Path(dataset), [output, *folders])
+    for name, open_scene in progress.track(scenes.items(), "scenes", len(scenes)):
+        found, problems, previews[name] = _try_scene(name, open_scene, methods, set(runs), wanted, workers)
+        trials, failures = trials + found, failures + problems
+        for problem in problems:
+            logger.warning("%s", problem)
+    if not trials:
+        raise InputError(f"no scene in {dataset} could be scored")
+    first = wanted[0] if wanted else "piella_qw" if job == "enhance" else "qabf"
+    comparison = Comparison(list(methods), first, trials, failures)
+    for name, export in exports.EXPORTS.items():
+        write_text(output / name, [export(comparison)], overwrite)
+    write_text(output / "report.html", as_html(comparison, Path(dataset).resolve().name, previews), overwrite)
+    return comparison
+
+
+def _rules(rules: Iterable[str] | Mapping[str, str | Rule], job: Job) -> dict[str, tuple[Rule, int | None]]:
+    named: dict[str, str | Rule] = dict(rules) if isinstance(rules, Mapping) else {name: name for name in rules}
+    tuned = read_settings(Path(job.settings)).rule if job.settings else None
+    if tuned:
+        named.setdefault(tuned, tuned)
+    return {
+        name: replace(job, rule=rule, settings=job.settings if tuned in (name, None) else None).method(rule)
+        for name, rule in named.items()
+    }
+
+
+def _run(job: str, rule: Rule, levels: int | None, workers: int | None, _name: str, scene: Scene) -> Array:
+    return scene.run(job, rule, levels, workers)
+
+
+def _finished(pictures: Namesakes, name: str, scene: Scene) -> Array:
+    (picture,) = load(frames_of(pictures[name])[:1], 1)
+    require_same_size(picture, scene.sources[0])
+    return picture.pixels
+
+
+def _try_scene(
+    name: str,
+    open_scene: Callable[[], Scene],
+    methods: Mapping[str, Method],
+    timed: set[str],
+    metrics: list[str] | None,
+    workers: int | None,
+) -> tuple[list[Trial], list[Failure], list[tuple[str, str]]]:
+    try:
+        scene = open_scene()
+    except InputError as error:
+        return [], [Failure(name, None, str(error))], []
+    trials, failures = [], []
+    previews = [(f"source {Path(source.name).name}", preview(source.pixels)) for source in scene.sources]
+    for method, make in methods.items():
+        try:
+            start = time.perf_counter()
+            fused = make(name, scene)
+            seconds = time.perf_counter() - start if method in timed else None
+            trials.append(Trial(name, method, seconds, scene.score(fused, metrics, workers)))
+            previews.append((method, preview(fused)))
+        except Exception as error:  # a user's rule may raise anything
+            kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+            failures.append(Failure(name, method, f"{kind}{error}"))
+    return trials, failures, previews

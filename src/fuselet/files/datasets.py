@@ -1,0 +1,89 @@
+"""Folders of scenes, in the layouts that researchers use."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from fuselet.errors import InputError, unknown_name
+from fuselet.files.listing import Namesakes, entries, pictures_in
+from fuselet.files.loading import frames_of, load
+from fuselet.jobs.enhancement import enhance
+from fuselet.jobs.fusion import fuse
+from fuselet.jobs.sources import Picture, checked
+from fuselet.metrics.catalogue import score
+from fuselet.rules.protocol import Rule
+from fuselet.runtime.kernel import Array
+
+JOBS = ("fuse", "enhance")
+ROLES = {
+    **dict.fromkeys(["ir", "infrared", "inf", "thermal", "lwir"], "infrared"),
+    **dict.fromkeys(["vi", "vis", "visible", "rgb"], "visible"),
+    **dict.fromkeys(["night", "foreground"], "foreground"),
+    **dict.fromkeys(["day", "background"], "background"),
+    **dict.fromkeys(["truth", "gt"], "truth"),
+}
+
+
+@dataclass(frozen=True)
+class Scene:
+    sources: list[Picture]
+    """The foreground first, if one is named."""
+    references: Mapping[str, Array]
+    """The infrared and true pictures, where there are any."""
+
+    def run(self, job: str, rule: Rule, levels: int | None, workers: int | None) -> Array:
+        if job == "enhance":
+            return enhance(self.sources[0], self.sources[1:], rule, levels=levels, workers=workers)
+        return fuse(self.sources, rule, levels=levels, workers=workers)
+
+    def score(self, fused: Array, metrics: list[str] | None, workers: int | None) -> dict[str, float]:
+        infrared, truth = self.references.get("infrared"), self.references.get("truth")
+        pixels = [source.pixels for source in self.sources]
+        return score(pixels, fused, metrics, infrared=infrared, truth=truth, workers=workers)
+
+
+def check_job(job: str) -> None:
+    if job not in JOBS:
+        raise unknown_name("job", job, JOBS)
+
+
+def scenes_in(dataset: Path, ignore: list[Path]) -> dict[str, Callable[[], Scene]]:
+    """Each scene's name, and a function that loads it."""
+    ignored = {path.resolve() for path in ignore}
+    folders = [path for path in entries(dataset) if path.is_dir() and path.resolve() not in ignored]
+    by_role = [folder for folder in folders if folder.name.lower() in ROLES]
+    if len(by_role) > 1:
+        namesakes, roles = Namesakes(by_role), [folder.name for folder in by_role]
+        scenes = {name: partial(_from_namesakes, namesakes, name, roles) for name in namesakes.names}
+    else:
+        scenes = {
+            folder.resolve().name if folder is dataset else folder.name: partial(_from_folder, folder)
+            for folder in folders or [dataset]
+        }
+    if not scenes:
+        raise InputError(f"found no scenes in {dataset}")
+    return dict(scenes)
+
+
+def _from_namesakes(namesakes: Namesakes, name: str, labels: list[str]) -> Scene:
+    return _scene(namesakes[name], labels)
+
+
+def _from_folder(folder: Path) -> Scene:
+    paths = pictures_in(folder)
+    return _scene(paths, [path.stem for path in paths])
+
+
+def _scene(paths: list[Path], labels: list[str]) -> Scene:
+    found = [
+        (ROLES.get(label.lower()), frame)
+        for path, label in zip(paths, labels, strict=True)
+        for frame in frames_of([path])
+    ]
+    found.sort(key=lambda item: (item[0] != "foreground", item[0] == "background"))
+    if sum(role != "truth" for role, _ in found) < 2:
+        raise InputError("a scene needs at least two source pictures")
+    pictures = list(zip([role for role, _ in found], checked(load([frame for _, frame in found], None)), strict=True))
+    references = {role: picture.pixels for role, picture in pictures if role in ("infrared", "truth")}
+    return Scene([picture for role, picture in pictures if role != "truth"], references)
