@@ -10,7 +10,7 @@ from fuselet.rules.catalogue import find_rule
 from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
 
-DEFAULT_RULE = "bp"
+DEFAULT_RULE = "joint"
 
 
 def fuse(

@@ -1,11 +1,10 @@
 """The pass back up the levels: weigh, sum and invert, a tile at a time.
 
 What is inverted is the change from one source, the base. So a picture fused with itself comes back exactly,
-a lone colour source keeps its colour untouched, and two colour sources need one transform of their chroma.
+a lone colour source keeps its colour untouched, and two sources need only their difference transformed.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,38 +14,20 @@ from fuselet.errors import InputError
 from fuselet.pipeline.colour import Source
 from fuselet.pipeline.layout import Layout
 from fuselet.pipeline.maps import Maps
-from fuselet.pipeline.planes import Planes, Tile, chroma_planes, luminance_planes
-from fuselet.pipeline.weighted_sum import weighted_sum
-from fuselet.rules.arithmetic import shares
+from fuselet.pipeline.planes import Tile, luminance_planes
+from fuselet.pipeline.terms import Term, chroma_term, luminance_term
+from fuselet.rules.maps import sampled
 from fuselet.rules.protocol import Level, Rule, Survey
-from fuselet.runtime.kernel import Array, plain
+from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Window
+
+Store = Callable[[Window, Array], None]
 
 
 def base_of(sources: Sequence[Source]) -> int:
     """The source that the result is a change of: the first with colour, or else with most channels."""
     return max(range(len(sources)), key=lambda k: (sources[k].is_colour, len(sources[k].luminance)))
-
-
-@dataclass(frozen=True)
-class Chroma:
-    """The planes that carry colour, and how the rule's weights apply to them."""
-
-    planes: Planes
-    colour: list[int]
-    relative: bool
-    """Whether the planes are the other colour sources' differences from the base."""
-
-    def weights(self, weights: Array) -> Array:
-        if len(self.colour) < len(weights):  # grey sources have no say in the colour
-            chosen = weights[self.colour]
-            weights = shares(np.abs(chosen.view(np.float32))).view(chosen.dtype)
-        return weights[1:] if self.relative else weights
-
-    @property
-    def minus(self) -> int:
-        return -1 if self.relative else 0
 
 
 class Blend:
@@ -58,104 +39,99 @@ class Blend:
         self.luminance = luminance_planes(layout, sources)
         self.survey = Survey(layout.shape, self.luminance.descend(workers, rule), self.luminance.lowpasses)
         self.plan = rule.plan(self.survey)
-        self.chroma = self._chroma(sources)
+        self.reach = 0 if self.plan.weights else rule.reach
+        self.terms: list[Term] = [luminance_term(self.luminance, self.base, self.plan)]
+        if chroma := chroma_term(layout, sources, self.plan, rule.sums_to_one):
+            chroma.planes.descend(workers)
+            self.terms.append(chroma)
 
-    def run(self, deliver: Callable[[Window, Array], None], maps: Maps | None = None) -> None:
+    def run(self, deliver: Store, maps: Maps | None = None) -> None:
         """Call deliver(pixels, change) for every tile, with the change as (planes, h, w)."""
-        coarser = self._lowpass_change(maps)
-        for stage in reversed(self.layout.stages):
-            finer = np.empty((len(coarser), *self.layout.cells(stage.start - 2)) if stage.start > 1 else 0, np.float32)
-            store = deliver if stage.start == 1 else partial(_store, finer)
-            tiles = [cells for row in self.layout.tiles(stage, self.rule.reach) for cells in row]
-            self.workers.map(partial(self._ascend_tile, stage, coarser, store, maps), tiles)
-            coarser = finer
-
-    def _chroma(self, sources: Sequence[Source]) -> Chroma | None:
-        colour = [k for k, source in enumerate(sources) if source.is_colour]
-        relative = self.rule.sums_to_one or len(colour) < len(sources)
-        carriers = [sources[k] for k in colour[relative:]]
-        if not carriers:
-            return None
-        planes = chroma_planes(self.layout, carriers, sources[self.base] if relative else None)
-        planes.descend(self.workers)
-        return Chroma(planes, colour, relative)
-
-    def _lowpass_change(self, maps: Maps | None) -> Array:
-        lowpass = self.luminance.lowpasses[self.layout.levels]
-        weights = np.full(lowpass.shape, 1 / len(lowpass), np.float32)
+        weights = np.full_like(self.luminance.lowpasses[self.layout.levels], 1 / self.luminance.count)
         if self.plan.lowpass is not None:
             weights[:] = self.plan.lowpass
         if maps:
             maps.lowpass[:] = Patch(weights).crop(Window.whole(maps.lowpass.shape))
-        change = (weights * (lowpass - lowpass[self.base])).sum(axis=0, keepdims=True)
-        if not self.chroma:
-            return change
-        weights = self.chroma.weights(weights)
-        chroma = self.chroma.planes.lowpasses[self.layout.levels].reshape(len(weights), -1, *lowpass.shape[1:])
-        return np.concatenate(
-            [change, (weights[:, None] * (chroma if self.chroma.relative else chroma - chroma[0])).sum(axis=0)]
-        )
+        coarser = np.concatenate([term.lowpass_change(weights) for term in self.terms])
+        for stage in reversed(self.layout.stages):
+            finer = np.empty((len(coarser), *self.layout.cells(stage.start - 2)) if stage.start > 1 else 0, np.float32)
+            store = deliver if stage.start == 1 else partial(_store, finer)
+            tiles = [cells for row in self.layout.tiles(stage, self.reach) for cells in row]
+            self.workers.map(partial(self._ascend_tile, stage, coarser, store, maps), tiles)
+            coarser = finer
 
-    def _ascend_tile(
-        self, stage: range, coarser: Array, store: Callable[[Window, Array], None], maps: Maps | None, cells: Window
-    ) -> None:
-        layout, last, reach = self.layout, stage[-1], self.rule.reach or 0
+    def _ascend_tile(self, stage: range, coarser: Array, store: Store, maps: Maps | None, cells: Window) -> None:
+        layout, last = self.layout, stage[-1]
         # Each level makes `made` cells of the image below it, from the `used` cells around them.
         made, used = {stage.start: cells.finer(1 << last - stage.start)}, {}
         for number in stage:
             used[number] = layout.around(made[number], layout.bank(number).synthesis.margin, number)
             made[number + 1] = used[number].coarser(2)
-        luminance = self.luminance.tile(stage, layout.around(used[last], reach, last))
-        chroma = self.chroma.planes.tile(stage, used[last]) if self.chroma else None
+        luminance = self.terms[0].tile(stage, layout.around(used[last], self.reach or 0, last))
+        tiles = [luminance, *(term.tile(stage, used[last]) for term in self.terms[1:])]
         change = Patch(coarser)
         for number in reversed(stage):
-            window = layout.around(used[number], reach, number)
-            level = Level(
-                number,
-                layout.grid,
-                window,
-                used[number],
-                luminance.bands,
-                self.survey.measures[number],
-                self.plan.notes,
-            )
-            weights = Patch(self._weigh(level), window.top, window.left)
+            window, bank = used[number], layout.bank(number)
+            weights, known = self._weigh(number, window, luminance)
             if maps:
                 maps.record(number, weights, cells.finer(1 << last - number))
-            bank = layout.bank(number)
+            gains = self._sampled(self.plan.gains[number], number, window) if number in self.plan.gains else None
             samples = made[number].finer(bank.synthesis.step)
             finer = np.empty((len(coarser), *samples.shape), np.float32)
-            for plane, bands in enumerate(self._sums(level, weights, chroma)):
+            sums = (
+                bands
+                for term, tile in zip(self.terms, tiles, strict=True)
+                for bands in term.change(
+                    known if known and tile is luminance else tile.patch(number, window), weights, gains, window
+                )
+            )
+            for plane, bands in enumerate(sums):
                 synthesise_into(
-                    bank,
-                    change.part(plane),
-                    Patch(bands, level.inner.top, level.inner.left),
-                    made[number],
-                    finer[plane],
+                    bank, change.part(plane), Patch(bands, window.top, window.left), made[number], finer[plane]
                 )
             change = Patch(finer, samples.top, samples.left)
+        if stage.start == 1 and self.plan.overshoot is not None:
+            pixels = luminance.pixels
+            at = change.top - pixels.top, change.left - pixels.left
+            _confine(change.values[0], pixels.values, at, self.base, np.float32(self.plan.overshoot))
         store(change.window, change.values)
 
-    def _weigh(self, level: Level) -> Array:
-        weights = np.asarray(self.rule.weigh(level))
-        count, shape = self.luminance.count, level.window.shape
-        if weights.shape not in ((count, 6, *shape), (count, 1, *shape)):
+    def _sampled(self, maps: Array, number: int, window: Window) -> Patch:
+        patch = sampled(maps, self.layout.cells(number), window)
+        return patch._replace(values=plain(patch.values)[:, None])
+
+    def _weigh(self, number: int, inner: Window, luminance: Tile) -> tuple[Patch, Patch | None]:
+        """The weights, and the luminance's subbands if the rule needed them."""
+        if self.plan.weights:
+            return self._sampled(self.plan.weights[number], number, inner), None
+        window = self.layout.around(inner, self.reach or 0, number)
+        level = Level(
+            number, self.layout.grid, window, inner, luminance.bands, self.survey.measures[number], self.plan.notes
+        )
+        weights, count = np.asarray(self.rule.weigh(level)), self.luminance.count
+        if weights.shape not in ((count, 6, *window.shape), (count, 1, *window.shape)):
             raise InputError(
                 f"{type(self.rule).__name__}.weigh returned shape {weights.shape}; "
-                f"it must be {(count, 6, *shape)} or {(count, 1, *shape)}"
+                f"it must be {(count, 6, *window.shape)} or {(count, 1, *window.shape)}"
             )
-        return plain(weights, np.complex64 if np.iscomplexobj(weights) else np.float32)
-
-    def _sums(self, level: Level, weights: Patch, chroma: Tile | None) -> list[Array]:
-        """The subbands of the change, plane by plane."""
-        inner = level.inner
-        sums = list(weighted_sum(weights._replace(values=level.coefficients[:, None]), weights, inner, self.base))
-        if self.chroma and chroma:
-            weights = weights._replace(values=self.chroma.weights(weights.values))
-            bands = chroma.bands(level.number, inner).reshape(len(weights.values), -1, 6, *inner.shape)
-            sums.extend(weighted_sum(Patch(bands, inner.top, inner.left), weights, inner, self.chroma.minus))
-        return sums
+        weights = plain(weights, np.complex64 if np.iscomplexobj(weights) else np.float32)
+        return Patch(weights, window.top, window.left), Patch(level.coefficients, window.top, window.left)
 
 
 def _store(whole: Array, window: Window, values: Array) -> None:
     Patch(whole).crop(window)[:] = values
+
+
+@kernel
+def _confine(change: Array, sources: Array, at: tuple[int, int], base: int, margin: Real) -> None:
+    """Keep base + change within the sources' range at each pixel, which removes most ringing."""
+    height, width = change.shape
+    left, low, high = unsigned(at[1]), np.empty(width, np.float32), np.empty(width, np.float32)
+    for y in range(height):
+        low[:], high[:] = 0, 0
+        for k in range(len(sources)):
+            for x in range(unsigned(width)):
+                offset = sources[k, at[0] + y, left + x] - sources[base, at[0] + y, left + x]
+                low[x], high[x] = min(low[x], offset), max(high[x], offset)
+        for x in range(width):
+            change[y, x] = min(max(change[y, x], low[x] - margin), high[x] + margin)

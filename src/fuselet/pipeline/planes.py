@@ -23,19 +23,28 @@ class Planes:
     """Writes a window of pixels into a (count, h, w) array."""
     lowpasses: dict[int, Array] = field(default_factory=dict)
 
-    def tile(self, stage: range, cells: Window) -> "Tile":
-        """Ready to give the subbands under these cells of the stage's last level."""
+    def tile(self, stage: range, cells: Window, minus: int | None = None) -> "Tile":
+        """Ready to give the subbands under these cells of the stage's last level.
+
+        With `minus`, they are those of the other planes' differences from that one.
+        """
+        layout, needed = self.layout, {}
+        for level in reversed(stage):
+            cells = needed[level - 1] = layout.around(cells, layout.bank(level).analysis.margin, level).finer(2)
         inputs = {level + 1: Patch(lowpass) for level, lowpass in self.lowpasses.items()}
         if stage.start == 1:
-            needed = {}
-            for level in reversed(stage):
-                cells = self.layout.around(cells, self.layout.bank(level).analysis.margin, level).finer(2)
-                needed[level - 1] = cells
             inputs[1] = Patch(np.empty((self.count, *cells.shape), np.float32), cells.top, cells.left)
             self.fill(cells, inputs[1].values)
-            for level in stage[:-1]:
-                inputs[level + 1] = lowpass_of(self.layout.bank(level), inputs[level], needed[level])
-        return Tile(self.layout, inputs)
+        first = inputs[stage.start]
+        if minus is not None:
+            samples = cells if stage.start == 1 else cells.finer(2)
+            planes, differences = first.crop(samples), np.empty((self.count - 1, *samples.shape), np.float32)
+            np.subtract(planes[:minus], planes[minus], differences[:minus])
+            np.subtract(planes[minus + 1 :], planes[minus], differences[minus:])
+            inputs = {stage.start: Patch(differences, samples.top, samples.left)}
+        for level in stage[:-1]:
+            inputs[level + 1] = lowpass_of(layout.bank(level), inputs[level], needed[level])
+        return Tile(layout, inputs, first)
 
     def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
         """Compute the low-pass images, and on the way whatever a rule measures."""
@@ -71,9 +80,14 @@ class Tile:
     layout: Layout
     inputs: dict[int, Patch]
     """By level: the planes that it analyses."""
+    pixels: Patch
+    """The planes themselves, in the first stage."""
+
+    def patch(self, level: int, cells: Window) -> Patch:
+        return bands_of(self.layout.bank(level), self.inputs[level], cells)
 
     def bands(self, level: int, cells: Window) -> Array:
-        return bands_of(self.layout.bank(level), self.inputs[level], cells).values
+        return self.patch(level, cells).values
 
 
 def luminance_planes(layout: Layout, sources: Sequence[Source]) -> Planes:

@@ -6,18 +6,21 @@ from fuselet.runtime.kernel import Array, kernel, unsigned
 from fuselet.runtime.windows import Patch, Window
 
 
-def weighted_sum(bands: Patch, weights: Patch, window: Window, minus: int = -1) -> Array:
-    """Σ weight · subbands over a window, less the subbands of source `minus`.
+def weighted_sum(bands: Patch, weights: Patch, owners: list[int], window: Window, minus: int) -> Array:
+    """Σ weight · subbands over a window, less the subbands of source `minus` if it is among their owners.
 
-    Subbands are (sources, planes, 6, h, w) and the result is (planes, 6, h, w).
+    Subbands are (owners, planes, 6, h, w) and the result is (planes, 6, h, w).
     """
     out = np.empty((bands.values.shape[1], 6, *window.shape), np.complex64)
+    bands_at, weights_at = ((window.top - patch.top, window.left - patch.left) for patch in (bands, weights))
+    parts, per_part = bands.values.view(np.float32), np.iscomplexobj(weights.values)
     _accumulate(
-        bands.values.view(np.float32),
-        (window.top - bands.top, window.left - bands.left),
+        parts,
+        bands_at,
         weights.values.view(np.float32),
-        (window.top - weights.top, window.left - weights.left),
-        np.iscomplexobj(weights.values),
+        weights_at,
+        per_part,
+        np.array(owners),
         minus,
         out.view(np.float32),
     )
@@ -26,25 +29,32 @@ def weighted_sum(bands: Patch, weights: Patch, window: Window, minus: int = -1) 
 
 @kernel
 def _accumulate(
-    bands: Array, bands_at: tuple[int, int], weights: Array, weights_at: tuple[int, int], per_part: bool, minus: int,
+    bands: Array,
+    bands_at: tuple[int, int],
+    weights: Array,
+    weights_at: tuple[int, int],
+    per_part: bool,
+    owners: Array,
+    minus: int,
     out: Array,
-) -> None:  # fmt: skip
+) -> None:
     planes, _, height, width = out.shape
     left, start = unsigned(2 * bands_at[1]), unsigned(weights_at[1] * (1 + per_part))
-    for plane in range(planes):
-        for band in range(6):
-            shared = band if weights.shape[1] == 6 else 0
-            for y in range(height):
-                out[plane, band, y] = 0
-                row, weight_row = bands_at[0] + y, weights_at[0] + y
-                for k in range(len(bands)):
-                    bias = np.float32(k == minus)
-                    if per_part:
-                        for x in range(unsigned(width)):
-                            weight = weights[k, shared, weight_row, start + x] - bias
-                            out[plane, band, y, x] += weight * bands[k, plane, band, row, left + x]
-                    else:
-                        for x in range(unsigned(width // 2)):
-                            weight = weights[k, shared, weight_row, start + x] - bias
-                            for part in (x + x, x + x + unsigned(1)):
-                                out[plane, band, y, part] += weight * bands[k, plane, band, row, left + part]
+    factors = np.empty(width, np.float32)
+    for y in range(height):
+        row, weight_row = bands_at[0] + y, weights_at[0] + y
+        for k, owner in enumerate(owners):
+            bias = np.float32(owner == minus)
+            for band in range(6):
+                if per_part and band < weights.shape[1]:
+                    for x in range(unsigned(width)):
+                        factors[x] = weights[owner, band, weight_row, start + x] - bias
+                elif band < weights.shape[1]:
+                    for x in range(unsigned(width // 2)):
+                        factors[x + x] = factors[x + x + unsigned(1)] = (
+                            weights[owner, band, weight_row, start + x] - bias
+                        )
+                for plane in range(planes):
+                    for x in range(unsigned(width)):
+                        term = factors[x] * bands[k, plane, band, row, left + x]
+                        out[plane, band, y, x] = out[plane, band, y, x] + term if k else term

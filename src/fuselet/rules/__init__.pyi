@@ -7,6 +7,9 @@ from .blending import Flom as Flom
 from .blending import Loza as Loza
 from .catalogue import RULES as RULES
 from .cauchy import Cauchy as Cauchy
+from .coherent import CauchyBP as CauchyBP
+from .coherent import Coherent as Coherent
+from .joint import Joint as Joint
 from .likelihood import CauchyPrior as CauchyPrior
 from .likelihood import CauchyWindow as CauchyWindow
 from .likelihood import GgdPrior as GgdPrior

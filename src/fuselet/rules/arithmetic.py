@@ -13,6 +13,27 @@ def magnitudes(coefficients: Array) -> Array:
     return out
 
 
+def activity(coefficients: Array) -> Array:
+    """The magnitude averaged over the six orientations: (sources, h, w)."""
+    out = np.empty((len(coefficients), *coefficients.shape[2:]), np.float32)
+    _activity(coefficients.reshape(len(out), 6, -1).view(np.float32), out.reshape(len(out), -1))
+    return out
+
+
+def softmax(scores: Array, softness: float) -> Array:
+    """Weights that favour a source e times for each `softness` by which its score leads."""
+    weights = scores - scores.max(axis=0)
+    weights *= np.float32(1 / softness)
+    np.exp(np.maximum(weights, np.float32(-30), out=weights), out=weights)
+    weights /= weights.sum(axis=0)
+    return weights
+
+
+def ramp(values: Array, start: Array | float, end: Array | float) -> Array:
+    """0 at `start`, 1 at `end`, and level beyond them."""
+    return np.clip((values - start) / (end - start), 0, 1)
+
+
 def split_parts(coefficients: Array) -> Array:
     """Real and imaginary parts as maps of their own: (sources, 6, 2, h, w)."""
     return np.stack([coefficients.real, coefficients.imag], axis=2)
@@ -44,6 +65,17 @@ def _magnitudes(parts: Array, out: Array) -> None:
     for index in range(out.size):
         real, imaginary = parts[2 * index], parts[2 * index + 1]
         out[index] = np.sqrt(real * real + imaginary * imaginary)
+
+
+@kernel
+def _activity(parts: Array, out: Array) -> None:
+    for k in range(len(out)):
+        for x in range(out.shape[1]):
+            total = np.float32(0)
+            for band in range(6):
+                real, imaginary = parts[k, band, 2 * x], parts[k, band, 2 * x + 1]
+                total += np.sqrt(real * real + imaginary * imaginary)
+            out[k, x] = total / np.float32(6)
 
 
 @kernel

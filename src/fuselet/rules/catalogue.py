@@ -8,14 +8,18 @@ from typing import Any
 from fuselet.errors import InputError, unknown_name
 from fuselet.rules.blending import Burt, Flom, Loza
 from fuselet.rules.cauchy import Cauchy
+from fuselet.rules.coherent import CauchyBP, Coherent
+from fuselet.rules.joint import Joint
 from fuselet.rules.likelihood import CauchyPrior, CauchyWindow, GgdPrior, Stable
 from fuselet.rules.protocol import Rule
 from fuselet.rules.selection import BeliefPropagation, Majority, Max
 
 RULES: dict[str, type[Rule]] = {
+    "joint": Joint,
     "bp": BeliefPropagation,
     "cauchy": Cauchy,
     "cauchy-window": CauchyWindow,
+    "cauchy-bp": CauchyBP,
     "stable": Stable,
     "max": Max,
     "majority": Majority,
@@ -28,7 +32,12 @@ RULES: dict[str, type[Rule]] = {
 
 
 def find_rule(rule: str | Rule) -> Rule:
-    """The rule of this name, or in "file.py:Class", at its defaults. A rule itself is returned as it is."""
+    """The rule of this name, or in "file.py:Class", at its defaults. A rule itself is returned as it is.
+
+    A name followed by "-bp" is that rule made coherent by belief propagation.
+    """
+    if isinstance(rule, str) and rule.endswith("-bp") and rule not in RULES:
+        return Coherent(find_rule(rule.removesuffix("-bp")))
     if isinstance(rule, str) and ".py:" in rule:
         rule = _users_rule(*rule.rsplit(":", 1))
     elif isinstance(rule, str):

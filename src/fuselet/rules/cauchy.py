@@ -43,6 +43,11 @@ class Cauchy(BuiltIn):
         _climb(parts, gamma.ravel(), len(gamma), np.float32(self.rate), self.steps, weights.ravel())
         return weights
 
+    def salience(self, level: Level) -> Array:
+        """exp(C) when all the weight is on one source."""
+        gamma = dispersion(level.magnitudes, self.window)
+        return np.square(level.magnitudes) / gamma + gamma
+
 
 @kernel
 def cost_gradient(own: tuple[Real, Real, Real], mixed: tuple[Real, Real, Real]) -> Real:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from fuselet.runtime.kernel import Array
-from fuselet.runtime.windows import Shape
+from fuselet.runtime.windows import Patch, Shape, Window
 
 
 def each_map(function: Callable[[Array, Array], object], maps: Array, shape: Shape | None = None) -> Array:
@@ -26,6 +26,20 @@ def window_mean(maps: Array, size: int) -> Array:
 
 def window_max(maps: Array, size: int) -> Array:
     return each_map(lambda one, out: cv2.dilate(one, np.ones((size, size), np.uint8), out), maps)
+
+
+def blurred(maps: Array, sigma: float) -> Array:
+    return each_map(lambda one, out: cv2.GaussianBlur(one, (0, 0), sigma, out, borderType=cv2.BORDER_REFLECT), maps)
+
+
+def sampled(maps: Array, shape: Shape, window: Window) -> Patch:
+    """A patch that covers a window of `resized(maps, shape)`, for maps smaller by a whole factor."""
+    factor = shape[0] // maps.shape[-2]
+    if factor == 1:
+        return Patch(maps)
+    coarse = window.coarser(factor).grown(1, maps.shape[-2:])
+    fine = coarse.finer(factor)
+    return Patch(resized(Patch(maps).crop(coarse), fine.shape), fine.top, fine.left)
 
 
 def resized(maps: Array, shape: Shape) -> Array:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
+
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters
 from fuselet.rules.arithmetic import magnitudes
 from fuselet.runtime.kernel import Array
@@ -33,6 +35,10 @@ class Survey:
         """The finest level whose maps are small enough to be held whole."""
         return min(self.lowpasses)
 
+    def picture(self, level: int) -> Array:
+        """The sources' luminance in 0…1, with 2×2 samples for each of this level's cells."""
+        return self.lowpasses[level] * np.float32(2.0 ** (1 - level))
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -41,7 +47,14 @@ class Plan:
     lowpass: Array | None = None
     """Weights of the sources' low-pass images, summing to 1. None averages them."""
     notes: Mapping[str, Any] = field(default_factory=dict)
-    """Anything that `Rule.weigh` needs."""
+    """Anything that `Rule.weigh`, or the plan for the next frame of a video, needs."""
+    weights: Mapping[int, Array] | None = None
+    """By level: (sources, h, w) weights that sum to 1, at the level's resolution or a half, a quarter… of it.
+    If they are given, `Rule.weigh` is not called, and one transform is saved."""
+    gains: Mapping[int, Array] = field(default_factory=dict)
+    """By level, shaped likewise: what each source's coefficients are first multiplied by, in every channel."""
+    overshoot: float | None = None
+    """How far a pixel's luminance may leave the range of the sources' there. None sets no limit."""
 
 
 @dataclass(frozen=True)
@@ -134,3 +147,8 @@ class Rule(Protocol):
         A complex weight's real and imaginary parts weigh those parts of the coefficient.
         """
         raise NotImplementedError(f"{type(self).__name__} needs a method weigh(self, level)")
+
+    def salience(self, level: Level) -> Array:
+        """How much each source has to offer, for `Coherent`: not negative, and shaped as weights are."""
+        weights = self.weigh(level)
+        return np.abs(weights.real + weights.imag)

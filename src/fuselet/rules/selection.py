@@ -23,6 +23,9 @@ class Max(BuiltIn):
     def weigh(self, level: Level) -> Array:
         return winners(level.magnitudes)
 
+    def salience(self, level: Level) -> Array:
+        return level.magnitudes
+
 
 @dataclass(frozen=True)
 class Majority(BuiltIn):
