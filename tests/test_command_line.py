@@ -30,7 +30,7 @@ def test_enhance_writes_its_maps(cli, pair, tmp_path):
     assert cli("enhance", "a.png", "--background", "b.png", "-o", "out.tif", "--maps", "maps").returncode == 0
     np.testing.assert_array_equal(load(tmp_path / "out.tif"), fuselet.enhance(*pair))
     names = {path.name for path in (tmp_path / "maps").iterdir()}
-    assert {"importance.png", "decision_level1.png", "weight_source2_level4.png", "weight_source1_lowpass.png"} <= names
+    assert {"importance.png", "decision_level1.png", "weight_source2_level3.png", "weight_source1_lowpass.png"} <= names
     assert load(tmp_path / "maps/weight_source1_level1.png").shape == (48, 64)
 
 

@@ -7,6 +7,6 @@ from .jobs.enhancement import enhance as enhance
 from .jobs.enhancement import enhance_in_full as enhance_in_full
 from .jobs.fusion import fuse as fuse
 from .jobs.fusion import fuse_in_full as fuse_in_full
+from .jobs.pictures import Picture as Picture
 from .jobs.render import Fusion as Fusion
-from .jobs.sources import Picture as Picture
 from .pipeline.maps import Maps as Maps

@@ -29,6 +29,9 @@ def _run(job: str, given: dict[str, Any]) -> Any:
 def fuse(
     paths: shared.Sources,
     output: shared.Output,
+    preset: Annotated[
+        str | None, Option(metavar="thermal|medical|exposure", help="Scale unlike sources for display.")
+    ] = None,
     each: shared.Each = False,
     rule: shared.Rule = None,
     parameters: shared.Parameters = None,

@@ -15,7 +15,9 @@ Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Files, a fold
 Output = Annotated[Path, Option("--output", "-o", help="The file to write; its ending picks the format.")]
 Rule = Annotated[
     str | None,
-    Option(metavar="NAME", help="bp, cauchy, max, another in the manual, or file.py:Class.", rich_help_panel=METHOD),
+    Option(
+        metavar="NAME", help="joint, bp, cauchy, max, another in the manual, or file.py:Class.", rich_help_panel=METHOD
+    ),
 ]
 Parameters = Annotated[
     list[str] | None,

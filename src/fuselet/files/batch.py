@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fuselet.errors import InputError
 from fuselet.files.listing import Namesakes, PathLike
-from fuselet.files.loading import frames_of
 from fuselet.files.options import Job
+from fuselet.formats.reading import open_together
 from fuselet.runtime import progress
 from fuselet.runtime.threads import Workers
 
@@ -52,7 +52,7 @@ def output_name(name: str, sources: Sequence[Path]) -> str:
         frame.dtype.name in ("uint8", "uint16")
         and frame.channels in (1, 3)
         and frame.path.suffix.lower() not in (".tif", ".tiff")
-        for frame in frames_of(sources)
+        for frame in open_together(sources)
     )
     return f"{name}.png" if ordinary else f"{name}.tif"
 
@@ -83,7 +83,7 @@ def run_on_namesakes(
     def is_small(name: str) -> bool:
         try:
             return (
-                sum(frame.shape[0] * frame.shape[1] * frame.channels for frame in frames_of(namesakes[name]))
+                sum(frame.shape[0] * frame.shape[1] * frame.channels for frame in open_together(namesakes[name]))
                 < SMALL_JOB
             )
         except InputError:  # reported when its turn comes

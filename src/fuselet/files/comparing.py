@@ -14,10 +14,10 @@ from fuselet.evaluation.report import as_html, preview
 from fuselet.files.datasets import Scene, check_job, scenes_in
 from fuselet.files.destination import check_destination, write_text
 from fuselet.files.listing import Namesakes, PathLike
-from fuselet.files.loading import frames_of, load
+from fuselet.files.loading import load_paths
 from fuselet.files.options import Job
 from fuselet.files.settings import read_settings
-from fuselet.jobs.sources import require_same_size
+from fuselet.jobs.pictures import same_size
 from fuselet.metrics.catalogue import find_metric
 from fuselet.rules.protocol import Rule
 from fuselet.runtime import progress
@@ -93,9 +93,7 @@ def _run(job: str, rule: Rule, levels: int | None, workers: int | None, _name: s
 
 
 def _finished(pictures: Namesakes, name: str, scene: Scene) -> Array:
-    (picture,) = load(frames_of(pictures[name])[:1], 1)
-    require_same_size(picture, scene.sources[0])
-    return picture.pixels
+    return same_size([scene.sources[0], *load_paths(pictures[name], 1)])[1].pixels
 
 
 def _try_scene(

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from fuselet.errors import InputError, unknown_name
 from fuselet.files.listing import Namesakes, entries, pictures_in
-from fuselet.files.loading import frames_of, load
+from fuselet.files.loading import load_paths
 from fuselet.jobs.enhancement import enhance
 from fuselet.jobs.fusion import fuse
-from fuselet.jobs.sources import Picture, checked
+from fuselet.jobs.pictures import Picture, same_size
 from fuselet.metrics.catalogue import score
 from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
@@ -76,14 +76,12 @@ def _from_folder(folder: Path) -> Scene:
 
 
 def _scene(paths: list[Path], labels: list[str]) -> Scene:
-    found = [
-        (ROLES.get(label.lower()), frame)
-        for path, label in zip(paths, labels, strict=True)
-        for frame in frames_of([path])
-    ]
-    found.sort(key=lambda item: (item[0] != "foreground", item[0] == "background"))
-    if sum(role != "truth" for role, _ in found) < 2:
+    if not paths:
+        raise InputError("it holds no pictures")
+    roles = {str(path): ROLES.get(label.lower()) for path, label in zip(paths, labels, strict=True)}
+    pictures = [(roles.get(picture.name), picture) for picture in same_size(load_paths(paths, None))]
+    pictures.sort(key=lambda item: (item[0] != "foreground", item[0] == "background"))
+    if sum(role != "truth" for role, _ in pictures) < 2:
         raise InputError("a scene needs at least two source pictures")
-    pictures = list(zip([role for role, _ in found], checked(load([frame for _, frame in found], None)), strict=True))
     references = {role: picture.pixels for role, picture in pictures if role in ("infrared", "truth")}
     return Scene([picture for role, picture in pictures if role != "truth"], references)

@@ -10,18 +10,21 @@ from pathlib import Path
 from fuselet.errors import InputError
 from fuselet.formats.frame import naming
 
+PROBE = 1 << 16
+
 
 def check_destination(path: Path, overwrite: bool, sources: Iterable[Path] = ()) -> None:
     """Refuse a path that cannot or must not be written. Missing folders will be made."""
     with naming(path, "write"):
-        if path.exists():
-            if not path.is_file():
+        target = path.resolve()
+        if target.exists():
+            if not target.is_file():
                 raise InputError(f"{path} is a folder or a device; give a file name")
-            if any(path.samefile(source) for source in sources):
+            if any(target.samefile(source) for source in sources):
                 raise InputError(f"{path} is one of the sources, which are never overwritten; choose another name")
             if not overwrite:
                 raise InputError(f"{path} already exists; choose another name, or pass --overwrite")
-        folder = next(parent for parent in path.resolve().parents if parent.exists())
+        folder = next(parent for parent in target.parents if parent.exists())
         tempfile.TemporaryFile(dir=folder).close()
 
 
@@ -34,6 +37,11 @@ def atomic(path: Path, overwrite: bool) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         with partial.open("rb+") as file:
+            # Some encoders say nothing when the disk fills up under them. Then this fails too.
+            size = file.seek(0, os.SEEK_END)
+            file.write(bytes(PROBE))
+            file.flush()
+            file.truncate(size)
             os.fsync(file.fileno())
         if not overwrite:
             check_destination(path, overwrite)  # another program may have written it meanwhile

@@ -1,45 +1,42 @@
 """Whether a result fits the output's format, decided before the work starts."""
 
-from collections.abc import Sequence
+import logging
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fuselet.errors import InputError
-from fuselet.formats.writing import format_of
-from fuselet.jobs.sources import DEPTHS, Picture
+from fuselet.formats.frame import Metadata
+from fuselet.formats.writing import TIFF, format_of
+from fuselet.jobs.pictures import full_scale
+from fuselet.jobs.sources import DEPTHS, Target
 
-DIM_SHARE = 1 / 4  # 16-bit data that stays below this much of full scale is really 14-bit or less
+logger = logging.getLogger(__name__)
 
 
 def fitting_depth(
-    output: Path, pictures: Sequence[Picture], dtype: np.dtype[Any], depth: int | None, rescaled: bool = False
+    output: Path, shape: tuple[int, ...], target: Target, has_gaps: bool, metadata: Metadata, depth: int | None
 ) -> int | None:
-    """The depth to ask of a job whose result would otherwise be of `dtype`."""
+    """The depth to ask of a job whose (H, W, C) result would otherwise be `target`."""
     kind = format_of(output)
-    channels = max(np.atleast_3d(picture.pixels).shape[2] for picture in pictures)
-    if kind.channels and channels not in kind.channels:
-        raise InputError(f"{output}: {kind.name} cannot hold {channels} bands; write a TIFF (.tif)")
-    if max(pictures[0].pixels.shape[:2]) > kind.longest_side:
-        raise InputError(
-            f"{output}: {kind.name} cannot hold a side of more than {kind.longest_side} pixels; write a TIFF (.tif)"
-        )
-    wanted = DEPTHS.get(depth or 0, dtype)
-    if kind.dtypes is None or wanted.name in kind.dtypes:
-        return depth
-    refusal = f"{output}: {kind.name} cannot hold {wanted.name} values"
-    if depth:
-        raise InputError(f"{refusal}; write a TIFF (.tif)")
-    if not rescaled and not _spans_its_scale(pictures):
-        raise InputError(f"{refusal}, and these have no plain black and white to convert by; write a TIFF (.tif)")
-    return 8 * np.dtype(kind.dtypes[-1]).itemsize
 
+    def refusal(what: str, instead: str = "a TIFF (.tif)") -> InputError:
+        return InputError(f"{output}: {kind.name} cannot hold {what}; write {instead}")
 
-def _spans_its_scale(pictures: Sequence[Picture]) -> bool:
-    if all(picture.pixels.dtype.kind == "u" for picture in pictures):
-        return any(picture.pixels.max() > DIM_SHARE * np.iinfo(picture.pixels.dtype).max for picture in pictures)
-    return all(
-        picture.pixels.dtype.kind == "f" and not ((picture.pixels < 0) | (picture.pixels > 1)).any()
-        for picture in pictures
-    )
+    if kind.channels and shape[2] not in kind.channels:
+        raise refusal(f"{shape[2]} bands")
+    if max(shape[:2]) > kind.longest_side:
+        raise refusal(f"a side of more than {kind.longest_side} pixels")
+    if has_gaps and not kind.alpha:
+        raise refusal("the transparency where no source has anything", "a PNG or a TIFF")
+    wanted = DEPTHS.get(depth or 0, target.dtype)
+    if kind.dtypes and wanted.name not in kind.dtypes:
+        if depth:
+            raise refusal(f"{wanted.name} values")
+        # Counts that fill a corner of their type would come out nearly black.
+        if not (target.units.white > full_scale(wanted) / 4 if wanted.kind == "u" else target.in_unit_range):
+            raise refusal(f"{wanted.name} values from {target.units.black:g} to {target.units.white:g}")
+        depth = 8 * np.dtype(kind.dtypes[-1]).itemsize
+    if metadata.geo and kind is not TIFF:
+        logger.warning("%s cannot hold the georeferencing; a TIFF would", kind.name)
+    return depth

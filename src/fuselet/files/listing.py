@@ -8,13 +8,10 @@ from pathlib import Path
 
 from fuselet.errors import InputError
 from fuselet.formats.frame import naming
+from fuselet.formats.reading import PICTURE_SUFFIXES
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
-
-PICTURE_SUFFIXES = frozenset(
-    ".bmp .exr .gif .j2k .jp2 .jpe .jpeg .jpg .pbm .pfm .pgm .png .pnm .ppm .tif .tiff .webp".split()  # noqa: SIM905
-)
 
 
 def as_paths(paths: Paths) -> list[Path]:

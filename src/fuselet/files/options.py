@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
+import numpy as np
+
 from fuselet.errors import InputError
 from fuselet.files.destination import atomic, check_destination
 from fuselet.files.listing import PathLike
 from fuselet.files.settings import Settings, read_settings
-from fuselet.formats.frame import Metadata
-from fuselet.formats.writing import Encoding, format_of, write
+from fuselet.formats.frame import Metadata, Raster
+from fuselet.formats.writing import TIFF, Encoding, format_of, write
 from fuselet.rules.catalogue import find_rule, with_parameters
 from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
@@ -64,6 +66,26 @@ class Job:
         format_of(output)
         check_destination(output, self.overwrite, sources)
 
-    def save(self, output: Path, pixels: Array, metadata: Metadata | None = None) -> None:
+    def save(
+        self,
+        output: Path,
+        image: Array,
+        metadata: Metadata | None = None,
+        mask: Array | None = None,
+        alpha: bool = False,
+    ) -> None:
+        """`mask` runs from 0 to 1. It is written as alpha if `alpha` is set or nothing else can mark the gaps."""
+        metadata, pixels = metadata or Metadata(), np.atleast_3d(image)
+        is_tiff = format_of(output) is TIFF
+        if not (is_tiff and metadata.geo):
+            unmarked = mask is not None and mask.min() < 1 and not (is_tiff and pixels.dtype.kind == "f")
+            mask = _as_alpha(mask, pixels) if alpha or unmarked else None
         with atomic(output, self.overwrite) as partial:
-            write(partial, pixels, metadata or Metadata(), Encoding(self.quality, self.compression))
+            write(partial, Raster(pixels, mask), metadata, Encoding(self.quality, self.compression))
+
+
+def _as_alpha(mask: Array | None, pixels: Array) -> Array:
+    opacity = np.ones((*pixels.shape[:2], 1), np.float32) if mask is None else mask.max(axis=2, keepdims=True)
+    return (opacity if pixels.dtype.kind == "f" else np.rint(opacity * np.float64(np.iinfo(pixels.dtype).max))).astype(
+        pixels.dtype
+    )

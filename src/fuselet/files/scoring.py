@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.files.listing import PathLike, Paths, expand
-from fuselet.files.loading import frames_of, load
-from fuselet.jobs.sources import checked
+from fuselet.files.listing import PathLike, Paths, as_paths, expand
+from fuselet.files.loading import load
+from fuselet.formats.reading import open_together
+from fuselet.jobs.pictures import same_size
 from fuselet.metrics import catalogue
 
 
@@ -22,11 +23,11 @@ def score(
 ) -> dict[str, float]:
     """The named metrics of a fused picture, or else all that apply."""
     roles = {role: Path(path) for role, path in (("fused", fused), ("infrared", infrared), ("truth", truth)) if path}
-    singles = frames_of(list(roles.values()))
+    singles = open_together(list(roles.values()))
     if len(singles) > len(roles):
         raise InputError(f"{' and '.join(map(str, roles.values()))} must hold one picture each")
-    sources = frames_of(expand(paths))
-    images = [picture.pixels for picture in checked(load(sources + singles, workers))]
+    sources = open_together([path for path in expand(paths) if path in as_paths(paths) or not path.samefile(fused)])
+    images = [picture.pixels for picture in same_size(load(sources + singles, workers))]
     named = dict(zip(roles, images[len(sources) :], strict=True))
     return catalogue.score(
         images[: len(sources)],

@@ -1,13 +1,16 @@
 """Choose a file's reader."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.formats import stills
+from fuselet.formats import camera, dicom, geo, stills
 from fuselet.formats.frame import Frame, naming
+from fuselet.runtime.limits import check_size
 
 SIGNATURES = {
+    "dicom": rb".{128}DICM",
     "jpeg": rb"\xff\xd8\xff",
     "png": rb"\x89PNG",
     "tiff": rb"II[*+]\x00|MM\x00[*+]",
@@ -17,16 +20,45 @@ SIGNATURES = {
     "pnm": rb"P[1-6Ff]\s",
     "jpeg2000": rb"\x00\x00\x00\x0cjP  |\xff\x4f\xff\x51",
     "openexr": rb"v/1\x01",
+    "avif": rb"....ftyp(....){0,8}avi[fs]",
+    "heic": rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
+}
+PICTURE_SUFFIXES = camera.RAW_SUFFIXES | {
+    f".{name}"
+    for name in (
+        "avif bmp btf dcm exr gif heic heif hif j2k jfif jp2 jpe jpeg jpg lsm "
+        "pbm pfm pgm png pnm ppm tif tiff webp".split()
+    )
 }
 
 
 def open_frames(path: Path) -> list[Frame]:
     """The pictures in a file, from its headers alone."""
-    with naming(path, "read"), path.open("rb") as file:
-        start = file.read(256)
+    with naming(path, "read"):
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a file")
+        with path.open("rb") as file:
+            start = file.read(256)
     if not start:
         raise InputError(f"{path} is empty; copy or export it again")
-    for kind, signature in SIGNATURES.items():
-        if re.match(signature, start, re.DOTALL):
-            return stills.open_frames(path, kind)
-    raise InputError(f"{path} is not an image, or is in an unknown format; save it as TIFF, PNG or JPEG")
+    kind = next((kind for kind, signature in SIGNATURES.items() if re.match(signature, start, re.DOTALL)), None)
+    if kind in ("tiff", None) and path.suffix.lower() in camera.RAW_SUFFIXES:
+        frames = camera.open_raw(path)
+    elif kind == "tiff":
+        from fuselet.formats import tiff
+
+        frames = tiff.open_frames(path)
+    elif kind is None:
+        raise InputError(f"{path} is not an image, or is in an unknown format; save it as TIFF, PNG or JPEG")
+    else:
+        special = {"dicom": dicom.open_frames, "avif": camera.open_avif, "heic": camera.open_heic}
+        frames = special[kind](path) if kind in special else stills.open_frames(path, kind)
+    check_size(path, (*frames[0].shape, frames[0].channels))
+    return frames
+
+
+def open_together(paths: Sequence[Path]) -> list[Frame]:
+    """The pictures of one job: RAW frames developed alike, and GeoTIFFs on one grid."""
+    frames = [frame for path in paths for frame in open_frames(path)]
+    check_size("the job", (1, 1), len(frames))
+    return geo.on_one_grid(camera.developed_alike(frames))

@@ -1,7 +1,9 @@
 """Ordinary picture files: headers by OpenImageIO, and pixels too except for JPEG."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,20 +12,37 @@ import cv2
 import numpy as np
 import OpenImageIO as oiio
 
-from fuselet.formats.frame import Frame, Metadata, damaged
+from fuselet.errors import InputError
+from fuselet.formats.frame import Frame, Metadata, Raster, damaged, decoding
+from fuselet.formats.tags import read_tags
 from fuselet.runtime.kernel import Array
+from fuselet.runtime.limits import MOST_FRAMES, check_size
 
 DTYPES = {"half": "float16", "float": "float32", "double": "float64", "int": "int32", "uint": "uint32"}
+PER_INCH = {"in": 1, "inch": 1, "cm": 2.54, "m": 0.0254, "meter": 0.0254}
+PAGED = ("tiff", "gif")
+PREVIEW_OR_MASK = 0b101  # bits of TIFF's NewSubfileType
+MIN_IS_WHITE, LAB = 0, (8, 9, 10)  # TIFF's photometric interpretations
+
+Reader = Callable[[Path, int], Array]
+
+logger = logging.getLogger(__name__)
 
 
-def open_frames(path: Path, kind: str) -> list[Frame]:
-    with _opened(path, kind) as file:
-        spec = file.spec()
-    orientation = spec.get_int_attribute("Orientation", 1)
-    shape = (spec.width, spec.height) if 5 <= orientation <= 8 else (spec.height, spec.width)
-    dtype = np.dtype(DTYPES.get(str(spec.format), str(spec.format)))
-    decode = partial(_decode, path, kind, orientation)
-    return [Frame(path, str(path), shape, spec.nchannels, dtype, Metadata(), decode)]
+def open_frames(path: Path, kind: str, reader: Reader | None = None) -> list[Frame]:
+    """`reader(path, page)` takes the place of OpenImageIO's decoder."""
+    specs: list[Any] = []
+    with opened(path) as file:
+        while not specs or (kind in PAGED and len(specs) <= MOST_FRAMES and file.seek_subimage(len(specs), 0)):
+            specs.append(oiio.ImageSpec(file.spec()))
+            check_size(path, (specs[-1].height, specs[-1].width, specs[-1].nchannels), len(specs))
+    tags = read_tags(path, kind)
+    largest = max(specs, key=lambda spec: spec.width * spec.height)
+    pages = [page for page, spec in enumerate(specs) if spec is largest or not _is_preview(spec, largest)]
+    return [
+        _frame(path, kind, specs[page], page, tags, place if len(pages) > 1 else None, reader)
+        for place, page in enumerate(pages)
+    ]
 
 
 def upright(pixels: Array, orientation: int) -> Array:
@@ -32,29 +51,88 @@ def upright(pixels: Array, orientation: int) -> Array:
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
+def without_alpha(pixels: Array, alpha: int | None, premultiplied: bool = False) -> Raster:
+    if alpha is None:
+        return Raster(pixels)
+    colour, opacity = np.delete(pixels, alpha, axis=2), pixels[..., alpha : alpha + 1].copy()
+    if premultiplied:
+        full = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+        partly = (opacity[..., 0] > 0) & (opacity[..., 0] < full)
+        straight = colour[partly] * (full / opacity[partly])
+        colour[partly] = straight if pixels.dtype.kind == "f" else np.minimum(np.rint(straight), full)
+    return Raster(colour, opacity)
+
+
 @contextmanager
-def _opened(path: Path, kind: str) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     hints = oiio.ImageSpec()
     hints["oiio:UnassociatedAlpha"] = 1
     file = oiio.ImageInput.open(str(path), hints)
     if file is None:
-        oiio.geterror()  # or it is printed at exit
+        if "exceed" in oiio.geterror():
+            raise InputError(f"{path} claims to be too large, past the limit on pixels or bands; it may be damaged")
         raise damaged(path)
     try:
         yield file
     finally:
-        file.geterror()
+        file.geterror()  # or it is printed at exit
         file.close()
 
 
-def _decode(path: Path, kind: str, orientation: int) -> Array:
-    if kind == "jpeg":  # OpenImageIO would accept one that is cut off
-        flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if pixels is not None and pixels.ndim == 3 else pixels
-    else:
-        with _opened(path, kind) as file:
-            pixels = file.read_image("unknown")
+def _is_preview(spec: Any, largest: Any) -> bool:
+    reduced = spec.width < 0.9 * largest.width and abs(spec.height - largest.height * spec.width / largest.width) < 2
+    return reduced or bool(spec.get_int_attribute("tiff:subfiletype") & PREVIEW_OR_MASK)
+
+
+def _frame(
+    path: Path, kind: str, spec: Any, page: int, tags: Metadata, place: int | None, reader: Reader | None
+) -> Frame:
+    if spec.get_int_attribute("tiff:PhotometricInterpretation") in LAB:
+        raise InputError(f"{path} is in Lab colour; convert it to RGB")
+    profile = np.asarray(spec.getattribute("ICCProfile") if "ICCProfile" in spec else (), np.uint8).tobytes()
+    if profile[16:20] == b"CMYK":
+        logger.warning("%s is CMYK, and is converted to RGB without its profile", path)
+        profile = b""
+    orientation = spec.get_int_attribute("Orientation", 1)
+    per_inch = PER_INCH.get(spec.get_string_attribute("ResolutionUnit"), 0)
+    across, down = (
+        per_inch * spec.get_float_attribute(f"{axis}Resolution") for axis in ("YX" if orientation >= 5 else "XY")
+    )
+    metadata = replace(tags, profile=profile, dpi=(across, down) if across > 0 and down > 0 else None)
+    shape = (spec.width, spec.height) if 5 <= orientation <= 8 else (spec.height, spec.width)
+    dtype = np.dtype(DTYPES.get(str(spec.format), str(spec.format)))
+    decode = (
+        partial(_decode_jpeg, path, orientation)
+        if kind == "jpeg"
+        else partial(_decode, path, kind, page, orientation, reader)
+    )
+    return Frame(path, shape, spec.nchannels - (spec.alpha_channel >= 0), dtype, metadata, decode, place)
+
+
+def _decode_jpeg(path: Path, orientation: int) -> Raster:
+    """OpenImageIO would accept a file that is cut off."""
+    with decoding(path):
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:
         raise damaged(path)
-    return upright(np.atleast_3d(pixels), orientation)
+    return Raster(
+        upright(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, pixels) if pixels.ndim == 3 else pixels[..., None], orientation)
+    )
+
+
+def _decode(path: Path, kind: str, page: int, orientation: int, reader: Reader | None) -> Raster:
+    with opened(path) as file:
+        spec = oiio.ImageSpec(file.spec(page, 0))
+        pixels = reader(path, page) if reader else file.read_image(page, 0, 0, spec.nchannels, "unknown")
+    if pixels is None:
+        raise damaged(path)
+    alpha = min(spec.alpha_channel, spec.nchannels - 1) if spec.alpha_channel >= 0 else None  # a GIF's is one too far
+    premultiplied = kind == "openexr" or (kind == "tiff" and not spec.get_int_attribute("tiff:UnassociatedAlpha"))
+    raster = without_alpha(upright(np.atleast_3d(pixels), orientation), alpha, premultiplied)
+    if (
+        spec.get_int_attribute("tiff:PhotometricInterpretation", 1) == MIN_IS_WHITE
+        and pixels.dtype.kind == "u"
+        and (reader or pixels.itemsize > 1)
+    ):
+        np.invert(raster.pixels, out=raster.pixels)  # OpenImageIO inverts only up to 8 bits
+    return Raster(raster.pixels) if kind == "gif" and raster.mask is not None and raster.mask.all() else raster

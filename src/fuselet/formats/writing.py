@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 import OpenImageIO as oiio
+from PIL import Image
 
 from fuselet.errors import InputError, require_whole_number, unknown_name
-from fuselet.formats.frame import Metadata
+from fuselet.formats import geo, stills, tags
+from fuselet.formats.frame import SOFTWARE, Metadata, Raster
 from fuselet.runtime.kernel import Array
 
-FLOAT_TYPES = {"float16": "half", "float32": "float", "float64": "double"}
+JPEG_SEGMENT = 65500  # bytes: the most EXIF or XMP that it holds
+TYPE_NAMES = {ours: theirs for theirs, ours in stills.DTYPES.items()}
 TIFF_COMPRESSIONS = {"none": "none", "lzw": "lzw", "deflate": "zip:1", "packbits": "packbits"}
 
 
@@ -24,14 +27,15 @@ class Format:
     """Not counting alpha."""
     longest_side: int = 2**31 - 1
     hints: dict[str, Any] = field(default_factory=dict)
+    alpha: bool = True
 
 
 TIFF = Format("TIFF", None, None)
-JPEG = Format("JPEG", ("uint8",), (1, 3), 65500, {"jpeg:subsampling": "4:4:4"})
+JPEG = Format("JPEG", ("uint8",), (1, 3), 65500, alpha=False)
 # Run lengths of left differences: as small as the default on photographs, and 14 times as fast.
 PNG = Format("PNG", ("uint8", "uint16"), (1, 3), 1_000_000, {"compression": "rle", "png:filter": 16})
 WEBP = Format("WebP", ("uint8",), (1, 3), 16383)
-BMP = Format("BMP", ("uint8",), (1, 3), 32767)
+BMP = Format("BMP", ("uint8",), (1, 3), 32767, alpha=False)
 FORMATS = {".tif": TIFF, ".tiff": TIFF, ".png": PNG, ".jpg": JPEG, ".jpeg": JPEG, ".webp": WEBP, ".bmp": BMP}
 
 
@@ -52,24 +56,75 @@ def format_of(path: Path) -> Format:
     return FORMATS[path.suffix.lower()]
 
 
-def write(path: Path, pixels: Array, metadata: Metadata, encoding: Encoding) -> None:
-    kind, pixels = format_of(path), np.atleast_3d(pixels)
-    if kind is WEBP:  # it has no grey mode
-        pixels = np.broadcast_to(pixels, (*pixels.shape[:2], 3))
-    height, width, channels = pixels.shape
-    spec = oiio.ImageSpec(width, height, channels, FLOAT_TYPES.get(pixels.dtype.name, pixels.dtype.name))
-    spec.alpha_channel = -1
-    compressions = {
-        "TIFF": TIFF_COMPRESSIONS[encoding.compression],
-        "JPEG": f"jpeg:{encoding.quality}",
-        "WebP": f"webp:{encoding.quality}",
+def write(path: Path, raster: Raster, metadata: Metadata, encoding: Encoding) -> None:
+    """Write (H, W, C) pixels, or (T, H, W, C) as a TIFF. A mask in the pixels' type becomes alpha."""
+    if format_of(path) is TIFF and metadata.geo:
+        geo.write(path, raster, metadata.geo, encoding.compression)
+    elif format_of(path) is TIFF and (metadata.microscopy or raster.pixels.ndim == 4):
+        from fuselet.formats import microscopy
+
+        microscopy.write(path, raster.pixels.reshape(-1, *raster.pixels.shape[-3:]), metadata, encoding.compression)
+    elif format_of(path) in (JPEG, WEBP):
+        _write_lossy(path, raster, metadata, encoding.quality)
+    else:
+        _write_lossless(path, raster, metadata, encoding.compression)
+    if format_of(path) is TIFF:
+        tags.add_to_tiff(path, metadata)
+    elif format_of(path) is PNG:
+        tags.add_to_png(path, metadata)
+
+
+def _with_alpha(raster: Raster, kind: Format) -> Array:
+    return raster.pixels if raster.mask is None or not kind.alpha else np.dstack([raster.pixels, raster.mask])
+
+
+def _write_lossy(path: Path, raster: Raster, metadata: Metadata, quality: int) -> None:
+    pixels = _with_alpha(raster, format_of(path))
+    blocks = {
+        "exif": tags.exif_block(metadata),
+        "xmp": metadata.xmp,
+        "icc_profile": metadata.profile,
+        "dpi": metadata.dpi,
     }
-    for name, value in (
-        {"compression": compressions.get(kind.name, "none"), "Software": "fuselet"} | kind.hints
-    ).items():
-        spec[name] = value
-    for name, (tag_type, value) in metadata.tags.items():
-        spec.attribute(name, oiio.TypeDesc(tag_type), value)
+    if format_of(path) is JPEG:
+        blocks = {
+            name: block for name, block in blocks.items() if name == "icc_profile" or len(block or ()) < JPEG_SEGMENT
+        }
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image.save(
+        path,
+        format_of(path).name,
+        quality=quality,
+        subsampling=0,
+        **{name: block for name, block in blocks.items() if block},
+    )
+
+
+def _write_lossless(path: Path, raster: Raster, metadata: Metadata, compression: str) -> None:
+    kind, bands = format_of(path), raster.pixels.shape[2]
+    pixels = _with_alpha(raster, kind)
+    names = [*({1: "Y", 3: "RGB"}.get(bands) or (f"channel{index}" for index in range(bands))), "A"][: pixels.shape[2]]
+    spec = oiio.ImageSpec(
+        pixels.shape[1], pixels.shape[0], len(names), TYPE_NAMES.get(pixels.dtype.name, pixels.dtype.name)
+    )
+    spec.channelnames, spec.alpha_channel = tuple(names), bands if len(names) > bands else -1
+    hints: dict[str, Any] = {
+        "compression": TIFF_COMPRESSIONS[compression] if kind is TIFF else "none",
+        "Software": SOFTWARE,
+        "oiio:UnassociatedAlpha": 1,
+    }
+    if metadata.dpi:
+        hints |= {
+            "XResolution": float(metadata.dpi[0]),
+            "YResolution": float(metadata.dpi[1]),
+            "ResolutionUnit": "inch",
+        }
+    for name, value in (hints | kind.hints).items():
+        spec.attribute(name, value)
+    if metadata.profile:
+        spec.attribute(
+            "ICCProfile", oiio.TypeDesc(f"uint8[{len(metadata.profile)}]"), np.frombuffer(metadata.profile, np.uint8)
+        )
     file: Any = oiio.ImageOutput.create(str(path))
     if not (file.open(str(path), spec) and file.write_image(np.ascontiguousarray(pixels)) and file.close()):
-        raise OSError(file.geterror().splitlines()[0])
+        raise OSError(file.geterror().strip().partition("\n")[0])

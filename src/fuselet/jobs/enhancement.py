@@ -5,62 +5,94 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError
-from fuselet.jobs.render import Fusion, render
-from fuselet.jobs.sources import Picture, as_picture, checked, in_common_units
+from fuselet.jobs.gaps import union_of
+from fuselet.jobs.pictures import Image, Masks, Picture, checked
+from fuselet.jobs.render import Fusion, Recipe, render
+from fuselet.jobs.sources import Prepared, in_common_units
+from fuselet.jobs.tone import lift_towards, lifted
 from fuselet.rules.catalogue import find_rule
+from fuselet.rules.context import Context
 from fuselet.rules.importance import WithImportance
 from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
+from fuselet.runtime.windows import strips
 
-DEFAULT_RULE = "cauchy"
-
-Backgrounds = ArrayLike | Picture | Sequence[ArrayLike | Picture]
+DEFAULT_RULE = "context"
 
 
 def enhance(
-    foreground: ArrayLike | Picture,
-    background: Backgrounds,
+    foreground: Image,
+    background: Image | Sequence[Image],
     rule: str | Rule | None = None,
     *,
     levels: int | None = None,
     workers: int | None = None,
+    masks: Masks = None,
     depth: int | None = None,
 ) -> Array:
     """Show a foreground in the context of a background picture of the same view, or a list of them.
 
-    The other arguments are as in `fuselet.fuse`.
+    The default rule keeps all of the foreground and shows nothing that it contradicts. Any other rule, such as
+    "cauchy", is used with Wan et al.'s importance map. The other arguments are as in `fuselet.fuse`, with the
+    foreground's mask first.
     """
-    return enhance_in_full(foreground, background, rule, levels=levels, workers=workers, depth=depth, maps=False).image
+    return enhance_in_full(
+        foreground, background, rule, levels=levels, workers=workers, masks=masks, depth=depth, maps=False
+    ).image
 
 
 def enhance_in_full(
-    foreground: ArrayLike | Picture,
-    background: Backgrounds,
+    foreground: Image,
+    background: Image | Sequence[Image],
     rule: str | Rule | None = None,
     *,
     levels: int | None = None,
     workers: int | None = None,
+    masks: Masks = None,
     depth: int | None = None,
     maps: bool = True,
 ) -> Fusion:
     """As `enhance`, returning the maps too. `maps.lowpass[0]` is the importance map."""
-    pictures = checked([as_picture(foreground, "the foreground"), combined_background(background)])
-    scaled, target = in_common_units(pictures)
-    chosen = WithImportance(find_rule(rule or DEFAULT_RULE))
-    return render(pictures, scaled, target.at_depth(depth), chosen, levels, workers, maps)
+    backgrounds: Any = background if isinstance(background, list | tuple) else [background]
+    return render(recipe(checked([foreground, *backgrounds], masks), rule), levels, workers, depth, maps)
 
 
-def combined_background(background: Backgrounds) -> Picture:
+def recipe(pictures: Sequence[Picture], rule: str | Rule | None) -> Recipe:
+    """From the foreground and the backgrounds."""
+    chosen = enhancing_rule(rule)
+    prepared = in_common_units([pictures[0], combined(pictures[1:])])
+    return Recipe(
+        lit_up(prepared, lift_towards(*prepared.sources)) if isinstance(chosen, Context) else prepared, chosen
+    )
+
+
+def enhancing_rule(rule: str | Rule | None) -> Rule:
+    chosen = find_rule(rule or DEFAULT_RULE)
+    return chosen if isinstance(chosen, Context) else WithImportance(chosen)
+
+
+def lit_up(prepared: Prepared, lift: float) -> Prepared:
+    """The sources as `Context` wants them: the foreground brightened, and the base of the result."""
+    night, day = prepared.sources
+    return replace(prepared, sources=[lifted(night, lift).in_colours_of(day), day])
+
+
+def combined(backgrounds: Sequence[Picture]) -> Picture:
     """The median of the backgrounds, from which passers-by are missing."""
-    given: Any = background if isinstance(background, list | tuple) else [background]
-    first, *others = checked([as_picture(image, f"background {number}") for number, image in enumerate(given, 1)])
-    for picture in others:
+    if not backgrounds:
+        raise InputError("there is no background; give at least one")
+    first = backgrounds[0]
+    for picture in backgrounds[1:]:
         if (picture.pixels.shape, picture.pixels.dtype) != (first.pixels.shape, first.pixels.dtype):
-            raise InputError(f"{picture.name} and {first.name} differ in channels or depth; backgrounds must match")
-    if not others:
+            raise InputError(
+                f"{picture.name} and {first.name} differ in size, channels or depth; backgrounds must match"
+            )
+    if len(backgrounds) == 1:
         return first
-    ordered = np.sort([picture.pixels for picture in (first, *others)], axis=0)
-    return replace(first, pixels=ordered[len(ordered) // 2])
+    layers = [source.pixels for source in in_common_units(backgrounds).sources]
+    median = np.empty_like(layers[0])
+    for strip in strips(first.shape, 1 << 16):
+        median[strip.slices] = np.median([layer[strip.slices] for layer in layers], axis=0)
+    return replace(first, pixels=median, mask=union_of([picture.mask for picture in backgrounds]))

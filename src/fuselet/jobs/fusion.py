@@ -1,24 +1,27 @@
 """Fuse pictures that are equals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from numpy.typing import ArrayLike
-
-from fuselet.jobs.render import Fusion, render
-from fuselet.jobs.sources import Picture, checked, in_common_units
+from fuselet.jobs.pictures import Image, Masks, Picture, checked
+from fuselet.jobs.presets import check_preset, prepare
+from fuselet.jobs.render import Fusion, Recipe, render
 from fuselet.rules.catalogue import find_rule
 from fuselet.rules.protocol import Rule
+from fuselet.rules.thermal import Thermal
 from fuselet.runtime.kernel import Array
 
 DEFAULT_RULE = "joint"
 
 
 def fuse(
-    sources: Iterable[ArrayLike | Picture],
-    rule: str | Rule = DEFAULT_RULE,
-    *,
+    sources: Iterable[Image],
+    rule: str | Rule | None = DEFAULT_RULE,
+    preset: str | None = None,
     levels: int | None = None,
     workers: int | None = None,
+    *,
+    masks: Masks = None,
     depth: int | None = None,
 ) -> Array:
     """Fuse registered pictures of one scene.
@@ -26,26 +29,35 @@ def fuse(
     Args:
         sources: Arrays of one size, each (H, W) or (H, W, C). Three channels are RGB.
         rule: A name in `fuselet.rules.RULES`, or a rule such as `BeliefPropagation(sigma=0.2)`.
+            With a preset, "joint" means the preset's own form of it.
+        preset: "thermal", "medical" or "exposure", which also scale each source for display.
         levels: The transform's depth. By default the rule chooses.
         workers: Threads; by default one per core. They never change the result.
+        masks: For each source, None or booleans that are False where it has nothing. So does NaN.
         depth: 8, 16 or 32 (float) bits per sample, in place of the sources' type.
 
     Returns:
         A new array in the sources' type and units, in colour if any source is.
     """
-    return fuse_in_full(sources, rule, levels=levels, workers=workers, depth=depth, maps=False).image
+    return fuse_in_full(sources, rule, preset, levels, workers, masks=masks, depth=depth, maps=False).image
 
 
 def fuse_in_full(
-    sources: Iterable[ArrayLike | Picture],
-    rule: str | Rule = DEFAULT_RULE,
-    *,
+    sources: Iterable[Image],
+    rule: str | Rule | None = DEFAULT_RULE,
+    preset: str | None = None,
     levels: int | None = None,
     workers: int | None = None,
+    *,
+    masks: Masks = None,
     depth: int | None = None,
     maps: bool = True,
 ) -> Fusion:
     """As `fuse`, returning the weight maps too."""
-    pictures = checked(sources)
-    scaled, target = in_common_units(pictures)
-    return render(pictures, scaled, target.at_depth(depth), find_rule(rule), levels, workers, maps)
+    return render(recipe(checked(sources, masks), rule, preset), levels, workers, depth, maps)
+
+
+def recipe(pictures: Sequence[Picture], rule: str | Rule | None, preset: str | None) -> Recipe:
+    chosen = find_rule(check_preset(preset) or DEFAULT_RULE if rule is None or rule == DEFAULT_RULE else rule)
+    prepared = prepare(pictures, preset)
+    return Recipe(prepared, replace(chosen, infrared=prepared.infrared) if isinstance(chosen, Thermal) else chosen)

@@ -1,6 +1,5 @@
 """Run the pipeline into an array."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +7,9 @@ import numpy as np
 from fuselet.dtcwt.banks import check_filters
 from fuselet.dtcwt.transform import MOST_LEVELS
 from fuselet.errors import require_whole_number
-from fuselet.jobs.sources import Picture, Target
-from fuselet.pipeline.blend import Blend
-from fuselet.pipeline.colour import Source
+from fuselet.jobs.gaps import restore_gaps, union_of
+from fuselet.jobs.sources import Prepared
+from fuselet.pipeline.blend import Blend, base_of
 from fuselet.pipeline.layout import Layout
 from fuselet.pipeline.maps import Maps
 from fuselet.rules.protocol import Rule
@@ -25,17 +24,29 @@ class Fusion:
 
     image: Array
     maps: Maps | None
+    mask: Array | None = None
+    """(H, W, 1) or (H, W, C), from 0 to 1: the union of the sources' masks, unless one of them has no gaps."""
 
 
-def render(
-    pictures: Sequence[Picture],
-    sources: Sequence[Source],
-    target: Target,
-    rule: Rule,
-    levels: int | None,
-    workers: int | None,
-    keep_maps: bool,
-) -> Fusion:
+@dataclass(frozen=True)
+class Recipe:
+    prepared: Prepared
+    rule: Rule
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The result's (H, W, C)."""
+        return self.prepared.sources[base_of(self.prepared.sources)].pixels.shape
+
+    @property
+    def has_gaps(self) -> bool:
+        union = union_of([picture.mask for picture in self.prepared.pictures])
+        return union is not None and bool(union.min() < 1)
+
+
+def render(recipe: Recipe, levels: int | None, workers: int | None, depth: int | None, keep_maps: bool) -> Fusion:
+    prepared, rule = recipe.prepared, recipe.rule
+    sources, target = prepared.sources, prepared.target.at_depth(depth)
     shape = sources[0].pixels.shape[:2]
     levels = require_whole_number("levels", rule.depth(shape) if levels is None else levels, 1, MOST_LEVELS)
     layout = Layout(shape, levels, check_filters(rule.filters))
@@ -52,4 +63,11 @@ def render(
                 image[window.slices] = base.changed(window, change, target.units, target.limits, compiled)
 
         blend.run(deliver, maps)
-    return Fusion(image.reshape(pictures[blend.base].pixels.shape), maps)
+    mask = restore_gaps(image, prepared.pictures)
+    return Fusion(
+        image[..., 0]
+        if image.shape[2] == 1 and all(picture.pixels.ndim == 2 for picture in prepared.pictures)
+        else image,
+        maps,
+        mask,
+    )

@@ -1,30 +1,17 @@
-"""The one place where arrays' shapes, types and ranges are checked and given their meaning."""
+"""The one place where values are given their meaning: units, types and luminance."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError
+from fuselet.jobs.gaps import with_gaps_filled
+from fuselet.jobs.pictures import Picture, full_scale, same_size
 from fuselet.pipeline.colour import RGB, Source, Units
-from fuselet.runtime.kernel import Array
-from fuselet.runtime.windows import strips
 
-MOST_BANDS = 512
 DEPTHS: dict[int, np.dtype[Any]] = {8: np.dtype(np.uint8), 16: np.dtype(np.uint16), 32: np.dtype(np.float32)}
-
-
-@dataclass(frozen=True, eq=False)
-class Picture:
-    """An array with what a bare array cannot say. Every job takes either."""
-
-    pixels: Array
-    name: str = ""
-    """What errors call it."""
-    rgb: bool = True
-    """False if three channels are not red, green and blue, and should weigh equally."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +22,10 @@ class Target:
     units: Units
     limits: tuple[float, float]
 
+    @property
+    def in_unit_range(self) -> bool:
+        return 0 <= self.limits[0] <= self.limits[1] <= 1
+
     def at_depth(self, depth: int | None) -> "Target":
         """In another type, by full scale. That of a float is 1."""
         if depth is None:
@@ -42,7 +33,7 @@ class Target:
         if depth not in DEPTHS:
             raise InputError(f"depth must be 8, 16 or 32 (float), not {depth!r}")
         dtype = DEPTHS[depth]
-        if dtype.kind == "u" and self.dtype.kind != "u" and not 0 <= self.limits[0] <= self.limits[1] <= 1:
+        if dtype.kind == "u" and self.dtype.kind != "u" and not self.in_unit_range:
             raise InputError(
                 f"{self.dtype.name} values from {self.units.black:g} to {self.units.white:g} have no plain "
                 f"meaning in {depth} bits; keep their type, in a TIFF"
@@ -52,69 +43,49 @@ class Target:
         return Target(dtype, Units(self.units.black * gain, self.units.white * gain), limits)
 
 
-def checked(images: Iterable[ArrayLike | Picture]) -> list[Picture]:
-    """Named pictures of one size, each (H, W) or (H, W, C) of real numbers."""
-    if not isinstance(images, Iterable) or isinstance(images, str) or getattr(images, "ndim", 3) < 3:
-        raise InputError("give the sources as a list of arrays, such as [a, b]; for files, use fuselet.files")
-    pictures = [as_picture(image, f"source {number}") for number, image in enumerate(images, 1)]
-    if not pictures:
-        raise InputError("there are no sources; give at least one")
-    for picture in pictures[1:]:
-        require_same_size(picture, pictures[0])
-    return pictures
+@dataclass(frozen=True)
+class Prepared:
+    """Sources ready for the pipeline."""
+
+    pictures: Sequence[Picture]
+    """At the result's size, with their gaps."""
+    sources: list[Source]
+    target: Target
+    infrared: int = 0
 
 
-def as_picture(image: ArrayLike | Picture, name: str) -> Picture:
-    pixels, name, rgb = (
-        (image.pixels, image.name or name, image.rgb) if isinstance(image, Picture) else (image, name, True)
-    )
-    pixels = np.asarray(pixels)
-    if pixels.dtype.kind not in "uif":
-        hint = "; for files, use fuselet.files" if pixels.dtype.kind in "UO" else "; convert it with astype"
-        raise InputError(f"{name} must be an array of integers or floats, not of {pixels.dtype}{hint}")
-    if pixels.ndim not in (2, 3) or pixels.size == 0 or pixels.size > MOST_BANDS * pixels.shape[0] * pixels.shape[1]:
-        raise InputError(
-            f"{name} has shape {pixels.shape}; it must be (height, width) or (height, width, channels), "
-            f"with at least one pixel and at most {MOST_BANDS} channels"
-        )
-    return Picture(pixels, name, rgb)
-
-
-def require_same_size(picture: Picture, first: Picture) -> None:
-    if picture.pixels.shape[:2] != first.pixels.shape[:2]:
-        raise InputError(
-            f"{picture.name} is {_size(picture)} pixels, but {first.name} is {_size(first)}; "
-            "crop or resize them to one size"
-        )
-
-
-def in_common_units(pictures: Sequence[Picture]) -> tuple[list[Source], Target]:
-    """Sources on one scale, on which their joint range is 0…1."""
+def in_common_units(pictures: Sequence[Picture], units: Units | None = None) -> Prepared:
+    """Sources on one scale, on which their joint range, or else `units` of the result's type, is 0…1."""
     dtype = common_dtype(pictures)
     gains = [full_scale(dtype) / full_scale(picture.pixels.dtype) for picture in pictures]
-    ranges = [value_range(picture) for picture in pictures]
-    black = min(low * gain for (low, _), gain in zip(ranges, gains, strict=True))
-    white = max(high * gain for (_, high), gain in zip(ranges, gains, strict=True))
-    units = Units(black, white if white > black else black + max(abs(black), 1))
+    ends = [end * gain for picture, gain in zip(pictures, gains, strict=True) for end in picture.range or ()] or [0]
+    black, white = min(ends), max(ends)
+    units = units or Units(black, white if white > black else black + max(abs(black), 1))
     sources = as_sources(pictures, [Units(units.black / gain, units.white / gain) for gain in gains])
-    limits = (black, white) if dtype.kind == "f" else integer_limits(dtype)
-    return sources, Target(dtype, units, limits)
+    return Prepared(
+        pictures, sources, Target(dtype, units, (black, white) if dtype.kind == "f" else integer_limits(dtype))
+    )
 
 
 def as_sources(pictures: Sequence[Picture], units: Sequence[Units]) -> list[Source]:
-    sources = [_source(picture, own) for picture, own in zip(pictures, units, strict=True)]
-    colour = [picture for picture, source in zip(pictures, sources, strict=True) if source.is_colour]
+    colour = [picture for picture in same_size(pictures) if not picture.is_grey]
     for picture in colour[1:]:
-        if picture.pixels.shape[2] != colour[0].pixels.shape[2]:
+        if picture.channels != colour[0].channels:
             raise InputError(
-                f"{picture.name} has {picture.pixels.shape[2]} channels, but {colour[0].name} has "
-                f"{colour[0].pixels.shape[2]}; sources must have the same channels or be grey"
+                f"{picture.name} has {picture.channels} channels, but {colour[0].name} has "
+                f"{colour[0].channels}; sources must have the same channels or be grey"
             )
-    return sources
+    rgb = all(picture.rgb for picture in colour)
+    sources = [as_source(picture, own, rgb) for picture, own in zip(pictures, units, strict=True)]
+    return with_gaps_filled(sources, [picture.mask for picture in pictures])
 
 
-def full_scale(dtype: np.dtype[Any]) -> float:
-    return float(np.iinfo(dtype).max) if dtype.kind == "u" else 1.0
+def as_source(picture: Picture, units: Units, rgb: bool) -> Source:
+    pixels, channels = np.atleast_3d(picture.pixels), picture.channels
+    pixels = pixels.astype(np.float32) if pixels.dtype == np.float16 else pixels
+    if picture.is_grey:
+        return Source(pixels, units, (1.0, 0.0, 0.0)[:channels], is_colour=False)
+    return Source(pixels, units, RGB if channels == 3 and rgb else (1 / channels,) * channels, is_colour=True)
 
 
 def integer_limits(dtype: np.dtype[Any]) -> tuple[float, float]:
@@ -123,43 +94,26 @@ def integer_limits(dtype: np.dtype[Any]) -> tuple[float, float]:
     return float(info.min), float(info.max) if dtype.itemsize < 8 else float(np.nextafter(float(info.max), 0))
 
 
-def value_range(picture: Picture) -> tuple[float, float]:
-    low, high = float(picture.pixels.min()), float(picture.pixels.max())
-    if not np.isfinite(high - low):
-        raise InputError(f"{picture.name} holds NaN or infinite values; replace them")
-    return low, high
-
-
-def _source(picture: Picture, units: Units) -> Source:
-    pixels = np.atleast_3d(picture.pixels)
-    pixels = pixels.astype(np.float32) if pixels.dtype.kind == "f" and pixels.itemsize == 2 else pixels
-    channels = pixels.shape[2]
-    if channels == 1 or (channels == 3 and _is_grey(pixels)):
-        return Source(pixels, units, (1.0, 0.0, 0.0)[:channels], is_colour=False)
-    return Source(pixels, units, RGB if channels == 3 and picture.rgb else (1 / channels,) * channels, is_colour=True)
-
-
-def _is_grey(pixels: Array) -> bool:
-    for strip in strips(pixels.shape[:2], 1 << 16):
-        # Each value but a pixel's first must repeat the one before; contiguous runs compare fastest.
-        values = pixels[strip.slices].ravel()
-        changes = values[1:] != values[:-1]
-        changes[2::3] = False
-        if changes.any():
-            return False
-    return True
-
-
 def common_dtype(pictures: Sequence[Picture]) -> np.dtype[Any]:
-    first = pictures[0]
-    for picture in pictures[1:]:
-        if picture.pixels.dtype.kind != first.pixels.dtype.kind:
-            raise InputError(
-                f"{picture.name} holds {picture.pixels.dtype.name} values and {first.name} "
-                f"{first.pixels.dtype.name}, which cannot be compared; convert them to one type"
-            )
-    return np.result_type(*(picture.pixels.dtype.newbyteorder("=") for picture in pictures))
+    dtype = np.result_type(*{picture.pixels.dtype for picture in pictures})
+    for picture in pictures:
+        for other in (other for other in pictures if other.pixels.dtype != picture.pixels.dtype):
+            # Counts that fill only a corner of a wide type are not on its full scale.
+            counts = picture.pixels.dtype == dtype and dtype.kind == "u" and not uses_full_scale(picture, other)
+            if counts or other.pixels.dtype.kind != picture.pixels.dtype.kind:
+                low, high = picture.range or (0, 0)
+                raise InputError(
+                    f"{picture.name} holds {picture.pixels.dtype} values from {low:g} to {high:g}, which cannot be "
+                    f"compared with the {other.pixels.dtype} values of {other.name}; use --preset thermal or "
+                    "--preset medical, which scale each source for display"
+                )
+    return dtype
 
 
-def _size(picture: Picture) -> str:
-    return f"{picture.pixels.shape[1]}×{picture.pixels.shape[0]}"
+def uses_full_scale(picture: Picture, beside: Picture | None = None) -> bool:
+    """False for what is really 14 bits or fewer in a wider type, unless a narrower picture is as dark."""
+
+    def peak(one: Picture) -> float:
+        return (one.range or (0, 0))[1] / full_scale(one.pixels.dtype)
+
+    return peak(picture) > 1 / 4 or peak(picture) == 0 or (beside is not None and peak(picture) > peak(beside) / 2)

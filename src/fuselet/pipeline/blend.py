@@ -40,7 +40,7 @@ class Blend:
         self.survey = Survey(layout.shape, self.luminance.descend(workers, rule), self.luminance.lowpasses)
         self.plan = rule.plan(self.survey)
         self.reach = 0 if self.plan.weights else rule.reach
-        self.terms: list[Term] = [luminance_term(self.luminance, self.base, self.plan)]
+        self.terms: list[Term] = [luminance_term(self.luminance, self.base, self.plan, rule.sums_to_one)]
         if chroma := chroma_term(layout, sources, self.plan, rule.sums_to_one):
             chroma.planes.descend(workers)
             self.terms.append(chroma)
@@ -54,6 +54,8 @@ class Blend:
             maps.lowpass[:] = Patch(weights).crop(Window.whole(maps.lowpass.shape))
         coarser = np.concatenate([term.lowpass_change(weights) for term in self.terms])
         for stage in reversed(self.layout.stages):
+            if stage.start == 1 and self.plan.retouch:
+                self.plan.retouch(self.luminance.lowpasses[stage[-1]][self.base], coarser)
             finer = np.empty((len(coarser), *self.layout.cells(stage.start - 2)) if stage.start > 1 else 0, np.float32)
             store = deliver if stage.start == 1 else partial(_store, finer)
             tiles = [cells for row in self.layout.tiles(stage, self.reach) for cells in row]

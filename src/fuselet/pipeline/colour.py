@@ -37,12 +37,25 @@ class Source:
     """Each channel's share of it."""
     is_colour: bool
 
+    def in_own_units(self, values: Array) -> Array:
+        """Values in 0…1 as pixels of this source."""
+        dtype, scaled = self.pixels.dtype, values * np.float64(self.units.span) + self.units.black
+        return (
+            scaled if dtype.kind == "f" else np.clip(np.rint(scaled), np.iinfo(dtype).min, np.iinfo(dtype).max)
+        ).astype(dtype)
+
+    def in_colours_of(self, model: "Source") -> "Source":
+        """A grey source as a colour one without chroma, so that it has a say in the colour."""
+        if self.is_colour or not model.is_colour:
+            return self
+        return Source(np.repeat(self.pixels[..., :1], len(model.luminance), axis=2), self.units, model.luminance, True)
+
     def read(
         self, window: Window, luminance: Array = NO_LUMINANCE, chroma: Array = NO_CHROMA, subtract: bool = False
     ) -> None:
         """Fill the planes that are given, or subtract from the chroma planes."""
         block = self._block(window)
-        real = _exact_type(block.dtype)
+        real = exact_type(block.dtype)
         shares = np.array(self.luminance, np.float32)
         _to_planes(block, real(self.units.black), real(1 / self.units.span), shares, luminance, chroma, subtract)
 
@@ -52,7 +65,7 @@ class Source:
         """The window's pixels in new units, plus a change of luminance and perhaps chroma, (planes, h, w)."""
         block = self._block(window)
         out = np.empty(block.shape, dtype)
-        real = _exact_type(block.dtype, dtype)
+        real = exact_type(block.dtype, dtype)
         gain = units.span / self.units.span
         scaling = real(gain), real(units.black - gain * self.units.black), real(units.span)
         shares = np.array(self.luminance, np.float32)
@@ -61,10 +74,10 @@ class Source:
 
     def _block(self, window: Window) -> Array:
         block = read_mirrored(self.pixels, window)
-        return plain(block, block.dtype.newbyteorder("=")).reshape(len(block), -1)
+        return plain(block, block.dtype).reshape(len(block), -1)
 
 
-def _exact_type(*dtypes: np.dtype[Any]) -> type[np.floating[Any]]:
+def exact_type(*dtypes: np.dtype[Any]) -> Any:
     return np.result_type(np.float32, *dtypes).type
 
 

@@ -35,9 +35,10 @@ class Term:
         if self.relative and not self.subtract:
             weights = np.delete(weights, self.base, axis=0)
         lowpass = lowpass.reshape(len(weights), -1, *lowpass.shape[1:])
-        return (
-            weights[:, None] * (lowpass - lowpass[self.base] if len(weights) == len(self.members) else lowpass)
-        ).sum(axis=0)
+        if len(weights) < len(self.members):
+            return (weights[:, None] * lowpass).sum(axis=0)
+        base, surplus = lowpass[self.base], np.round(weights.sum(axis=0) - 1, 5)  # rounding error is no surplus
+        return (weights[:, None] * (lowpass - base)).sum(axis=0) + surplus * base
 
     def change(self, bands: Patch, weights: Patch, gains: Patch | None, window: Window) -> Array:
         """(planes, 6, h, w), from all the planes' subbands and all the sources' weights."""
@@ -55,8 +56,8 @@ class Term:
         return shares(np.abs(chosen.view(np.float32))).view(chosen.dtype)
 
 
-def luminance_term(planes: Planes, base: int, plan: Plan) -> Term:
-    relative = bool(plan.weights) and not plan.gains and planes.count > 1
+def luminance_term(planes: Planes, base: int, plan: Plan, sums_to_one: bool) -> Term:
+    relative = sums_to_one and bool(plan.weights) and not plan.gains and planes.count > 1
     return Term(planes, list(range(planes.count)), base, relative, subtract=relative)
 
 

@@ -9,12 +9,15 @@ from .catalogue import RULES as RULES
 from .cauchy import Cauchy as Cauchy
 from .coherent import CauchyBP as CauchyBP
 from .coherent import Coherent as Coherent
+from .context import Context as Context
+from .exposure import Exposure as Exposure
 from .joint import Joint as Joint
 from .likelihood import CauchyPrior as CauchyPrior
 from .likelihood import CauchyWindow as CauchyWindow
 from .likelihood import GgdPrior as GgdPrior
 from .likelihood import Stable as Stable
 from .maps import window_mean as window_mean
+from .medical import Medical as Medical
 from .protocol import Level as Level
 from .protocol import Plan as Plan
 from .protocol import Rule as Rule
@@ -22,3 +25,4 @@ from .protocol import Survey as Survey
 from .selection import BeliefPropagation as BeliefPropagation
 from .selection import Majority as Majority
 from .selection import Max as Max
+from .thermal import Thermal as Thermal

@@ -9,10 +9,14 @@ from fuselet.errors import InputError, unknown_name
 from fuselet.rules.blending import Burt, Flom, Loza
 from fuselet.rules.cauchy import Cauchy
 from fuselet.rules.coherent import CauchyBP, Coherent
+from fuselet.rules.context import Context
+from fuselet.rules.exposure import Exposure
 from fuselet.rules.joint import Joint
 from fuselet.rules.likelihood import CauchyPrior, CauchyWindow, GgdPrior, Stable
+from fuselet.rules.medical import Medical
 from fuselet.rules.protocol import Rule
 from fuselet.rules.selection import BeliefPropagation, Majority, Max
+from fuselet.rules.thermal import Thermal
 
 RULES: dict[str, type[Rule]] = {
     "joint": Joint,
@@ -31,6 +35,10 @@ RULES: dict[str, type[Rule]] = {
 }
 
 
+# These expect the sources as their preset, or `enhance`, prepares them.
+JOB_RULES: dict[str, type[Rule]] = {"thermal": Thermal, "medical": Medical, "exposure": Exposure, "context": Context}
+
+
 def find_rule(rule: str | Rule) -> Rule:
     """The rule of this name, or in "file.py:Class", at its defaults. A rule itself is returned as it is.
 
@@ -41,9 +49,9 @@ def find_rule(rule: str | Rule) -> Rule:
     if isinstance(rule, str) and ".py:" in rule:
         rule = _users_rule(*rule.rsplit(":", 1))
     elif isinstance(rule, str):
-        if rule not in RULES:
+        if rule not in RULES | JOB_RULES:
             raise unknown_name("rule", rule, RULES)
-        return RULES[rule]()
+        return (RULES | JOB_RULES)[rule]()
     if isinstance(rule, type) or not isinstance(rule, Rule):
         raise InputError(f"rule must be a name or an instance of a subclass of fuselet.rules.Rule, not {rule!r}")
     return rule

@@ -30,7 +30,7 @@ class Noise:
     def estimate(cls, activities: dict[int, Array], lowpass: Array, gain: float, filters: Filters) -> "Noise":
         """From the two finest levels' activity, on one grid, in the quietest blocks of that grid's low-pass."""
         sigma = np.zeros((len(lowpass), 1, 1), np.float32)
-        if len(activities) < 2 or activities[2][0].size < 4 * FEWEST_BLOCKS:
+        if len(activities) < 2 or min(activities[2].shape[1:]) < 2 or activities[2][0].size < 4 * FEWEST_BLOCKS:
             return cls(sigma, filters)
         fine, coarse = (pooled(activities[level], 1) / _unit_activity(filters)[level - 1] for level in (1, 2))
         light = lowpass[:, 2::4, 2::4][:, : fine.shape[1], : fine.shape[2]]

@@ -9,6 +9,7 @@ import numpy as np
 
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters
 from fuselet.rules.arithmetic import magnitudes
+from fuselet.rules.maps import pooled
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.windows import Patch, Shape, Window
 
@@ -36,8 +37,17 @@ class Survey:
         return min(self.lowpasses)
 
     def picture(self, level: int) -> Array:
-        """The sources' luminance in 0…1, with 2×2 samples for each of this level's cells."""
-        return self.lowpasses[level] * np.float32(2.0 ** (1 - level))
+        """The sources' luminance in 0…1 on the cells of a level, from `grid` on."""
+        return pooled(self.lowpasses[level], 1) * np.float32(2.0 ** (1 - level))
+
+    @property
+    def base(self) -> Array:
+        """The same on the low-pass image's grid."""
+        return self.lowpasses[self.levels] * np.float32(2.0 ** (1 - self.levels))
+
+    def cells(self, pixels: float) -> float:
+        """A length in cells of level `grid`, from pixels of a picture 500 across; more in larger ones."""
+        return pixels * max(np.sqrt(self.shape[0] * self.shape[1]) / 500, 1) / 2**self.grid
 
 
 @dataclass(frozen=True)
@@ -45,16 +55,19 @@ class Plan:
     """A rule's decisions for the whole image."""
 
     lowpass: Array | None = None
-    """Weights of the sources' low-pass images, summing to 1. None averages them."""
+    """Weights of the sources' low-pass images. None averages them."""
     notes: Mapping[str, Any] = field(default_factory=dict)
     """Anything that `Rule.weigh`, or the plan for the next frame of a video, needs."""
     weights: Mapping[int, Array] | None = None
-    """By level: (sources, h, w) weights that sum to 1, at the level's resolution or a half, a quarter… of it.
+    """By level: (sources, h, w) weights, at its resolution or a half, a quarter… of it.
     If they are given, `Rule.weigh` is not called, and one transform is saved."""
     gains: Mapping[int, Array] = field(default_factory=dict)
     """By level, shaped likewise: what each source's coefficients are first multiplied by, in every channel."""
     overshoot: float | None = None
     """How far a pixel's luminance may leave the range of the sources' there. None sets no limit."""
+    retouch: Callable[[Array, Array], None] | None = None
+    """Called with a source's low-pass image at level `grid` and the result's difference from it, which it
+    may edit in place. That is (planes, h, w), luminance first. The source is the first with colour."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Threads that belong to one call, so that none outlives it or a fork."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +8,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from fuselet.errors import require_whole_number
+from fuselet.runtime.limits import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,7 +20,7 @@ class Workers:
     """A context manager that maps functions over items, in order."""
 
     def __init__(self, count: int | None = None) -> None:
-        self.count = os.cpu_count() or 1 if count is None else require_whole_number("workers", count, 1, MOST_WORKERS)
+        self.count = usable_cores() if count is None else require_whole_number("workers", count, 1, MOST_WORKERS)
         self._pool = ThreadPoolExecutor(self.count)
 
     def __enter__(self) -> Self:

@@ -1,0 +1,71 @@
+"""DICOM, in the modality's own units. Nothing about the patient passes to the result."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fuselet.errors import InputError
+from fuselet.formats.frame import Frame, Metadata, Raster, decoding, from_extra
+from fuselet.runtime.limits import check_size
+
+
+def open_frames(path: Path) -> list[Frame]:
+    pydicom = from_extra("pydicom", "bio", f"{path}, a DICOM file,")
+    with decoding(path):
+        header = pydicom.dcmread(path, stop_before_pixels=True)
+        if "Rows" not in header:
+            raise InputError(f"{path} is a DICOM file without a picture")
+        if (
+            header.file_meta.TransferSyntaxUID.is_compressed
+            and not pydicom.pixels.get_decoder(header.file_meta.TransferSyntaxUID).is_available
+        ):
+            raise InputError(
+                f"{path} is compressed as {header.file_meta.TransferSyntaxUID.name}; install pylibjpeg[all] to read it"
+            )
+        shape, count = (header.Rows, header.Columns), int(header.get("NumberOfFrames") or 1)
+        channels = 1 if header.PhotometricInterpretation.startswith("MONOCHROME") else 3
+        check_size(path, shape, count)
+        down, across = (25.4 / float(millimetres) for millimetres in header.get("PixelSpacing") or (np.inf, np.inf))
+    dtype = np.dtype(np.uint8 if channels == 3 else np.float32)  # at most; the values decide
+    return [
+        Frame(
+            path,
+            shape,
+            channels,
+            dtype,
+            Metadata(dpi=(across, down) if across else None),
+            partial(_decode, path, index),
+            index if count > 1 else None,
+        )
+        for index in range(count)
+    ]
+
+
+def _decode(path: Path, index: int) -> Raster:
+    pydicom = from_extra("pydicom", "bio", str(path))
+
+    with decoding(path):
+        header = pydicom.dcmread(path, stop_before_pixels=True)
+        stored = pydicom.pixels.pixel_array(path, index=index)
+        if header.PhotometricInterpretation == "PALETTE COLOR":
+            return Raster(pydicom.pixels.apply_color_lut(stored, header))
+        if header.PhotometricInterpretation == "MONOCHROME1":  # stored with white as the least value
+            stored = ~stored if stored.dtype.kind == "i" else (1 << header.BitsStored) - 1 - stored
+        values = pydicom.pixels.apply_modality_lut(stored, _rescaling(header, index))
+    if values.dtype == np.float64:
+        whole = values.astype(np.int64).astype(np.int16)
+        values = whole if np.array_equal(whole, values) else values.astype(np.float32)
+    return Raster(np.atleast_3d(values))
+
+
+def _rescaling(header: Any, index: int) -> Any:
+    """Enhanced multi-frame files keep the slope and intercept in a group, for one frame or for all."""
+    for group in (
+        *header.get("PerFrameFunctionalGroupsSequence", [])[index : index + 1],
+        *header.get("SharedFunctionalGroupsSequence", []),
+    ):
+        if "PixelValueTransformationSequence" in group:
+            return group.PixelValueTransformationSequence[0]
+    return header

@@ -1,0 +1,37 @@
+"""Many formats are TIFF on the outside. The first page's tags choose the reader."""
+
+import logging
+from pathlib import Path
+
+import tifffile
+
+from fuselet.formats import camera, geo, microscopy, stills
+from fuselet.formats.frame import Frame, damaged, decoding
+from fuselet.runtime.limits import check_size
+
+GEO_TAGS = (33550, 33922, 34264, 34735, 42113, 50844)  # scale, tie points, matrix, keys, nodata, RPCs
+DNG_TAG = 50706
+NOT_IN_OPENIMAGEIO = ("ZSTD", "LZMA", "WEBP", "JPEG2000", "JPEGXL", "LERC", "PNG")
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its complaints become our errors
+
+
+def open_frames(path: Path) -> list[Frame]:
+    with decoding(path), tifffile.TiffFile(path) as file:
+        first = file.pages.first
+        if DNG_TAG in first.tags:
+            return camera.open_raw(path)
+        check_size(path, (first.imagelength, first.imagewidth, first.samplesperpixel))
+        if any(tag in first.tags for tag in GEO_TAGS):
+            return geo.open_frames(path)
+        # A stack that was cut off between two pages would otherwise pass for a shorter one.
+        file.filehandle.seek(file.pages.next_page_offset or 0)
+        if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
+            raise damaged(path)
+        if file.is_ome or file.is_imagej or file.is_lsm or (file.is_shaped and "Z" in file.series[0].axes):
+            return microscopy.open_frames(path, file)
+        packed_planes = first.planarconfig == tifffile.PLANARCONFIG.SEPARATE and 8 < first.bitspersample < 16
+        if getattr(first.compression, "name", "") not in NOT_IN_OPENIMAGEIO and not packed_planes:
+            return stills.open_frames(path, "tiff")
+        microscopy.require_codec(path, first)
+        return stills.open_frames(path, "tiff", microscopy.read_page)

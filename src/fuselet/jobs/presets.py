@@ -1,0 +1,158 @@
+"""Presets: each puts unlike sources on a scale for display, and has a rule of its own."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
+
+import cv2
+import numpy as np
+
+from fuselet.errors import InputError, unknown_name
+from fuselet.jobs.ghosts import without_ghosts
+from fuselet.jobs.pictures import Picture, full_scale
+from fuselet.jobs.sources import Prepared, Target, as_sources, common_dtype, in_common_units, uses_full_scale
+from fuselet.pipeline.colour import RGB, Units
+from fuselet.rules.maps import quantile, resized
+from fuselet.runtime.kernel import Array
+
+INFRARED_WORDS = frozenset(["ir", "infrared", "inf", "thermal", "lwir", "mwir", "tir"])
+INFRARED_SPAN = 0.8  # of the display's range, so that the scenery does not outweigh the visible picture's
+ASPECT_TOLERANCE = 0.08  # lets 5:4 and 4:3 sensors share a field of view
+HOUNSFIELD = Units(-200, 1200)  # air and fat are black, and bone is white
+
+
+def check_preset(preset: str | None) -> str | None:
+    if preset is not None and preset not in PRESETS:
+        raise unknown_name("preset", preset, PRESETS)
+    return preset
+
+
+def prepare(pictures: Sequence[Picture], preset: str | None) -> Prepared:
+    return PRESETS[preset](pictures) if check_preset(preset) and preset else in_common_units(pictures)
+
+
+def thermal(pictures: Sequence[Picture]) -> Prepared:
+    """The result has the visible picture's size, and is 8-bit if that is, and otherwise 16-bit."""
+    index = _infrared_index(pictures)
+    visible = [picture for k, picture in enumerate(pictures) if k != index] or list(pictures)
+    infrared, units = _stretched(pictures[index])
+    ordered = [*pictures[:index], _resized_to(infrared, visible[0]), *pictures[index + 1 :]]
+    margin = units.span * (1 / INFRARED_SPAN - 1) / 2
+    scales = [
+        Units(units.black - margin, units.white + margin) if k == index else display_units(picture)
+        for k, picture in enumerate(pictures)
+    ]
+    return Prepared(ordered, as_sources(ordered, scales), _display_target(visible), index)
+
+
+def medical(pictures: Sequence[Picture]) -> Prepared:
+    """The result is 8-bit if every source is, and otherwise 16-bit."""
+    windowed, scales = zip(*map(_windowed_scan, pictures), strict=True)
+    return Prepared(windowed, as_sources(windowed, scales), _display_target(pictures))
+
+
+def exposure(pictures: Sequence[Picture]) -> Prepared:
+    """The result has the sources' type and units."""
+    scale = full_scale(common_dtype(pictures))
+    own = [(display_units(picture), scale / full_scale(picture.pixels.dtype)) for picture in pictures]
+    prepared = in_common_units(
+        pictures, Units(min(units.black * gain for units, gain in own), max(units.white * gain for units, gain in own))
+    )
+    return replace(prepared, sources=without_ghosts(prepared.sources))
+
+
+PRESETS: dict[str, Callable[[Sequence[Picture]], Prepared]] = {
+    "thermal": thermal,
+    "medical": medical,
+    "exposure": exposure,
+}
+
+
+def display_units(picture: Picture) -> Units:
+    """The type's full scale where the values plainly use it, and otherwise their own range."""
+    dtype = picture.pixels.dtype
+    if dtype == np.uint8:
+        return Units(0, 255)
+    low, high = picture.range or (0, 0)
+    if uses_full_scale(picture) and 0 <= low <= high <= full_scale(dtype):
+        return Units(0, full_scale(dtype))
+    return Units(min(low, 0), high if high > min(low, 0) else high + 1)
+
+
+def _display_target(pictures: Sequence[Picture]) -> Target:
+    dtype: np.dtype[Any] = np.dtype(
+        np.uint8 if all(picture.pixels.dtype == np.uint8 for picture in pictures) else np.uint16
+    )
+    return Target(dtype, Units(0, full_scale(dtype)), (0, full_scale(dtype)))
+
+
+def _infrared_index(pictures: Sequence[Picture]) -> int:
+    """Named so, or else grey, of fewer pixels, of more bits, or the first: the earliest clue that tells them apart."""
+
+    def clues(k: int) -> tuple[bool, bool, int, int]:
+        picture, path = pictures[k], PurePath(pictures[k].name.lower())
+        words = {*re.findall("[a-z]+", path.stem), path.parent.name}
+        height, width = picture.pixels.shape[:2]
+        return bool(words & INFRARED_WORDS), picture.is_grey, -height * width, picture.pixels.itemsize
+
+    return max(range(len(pictures)), key=clues)
+
+
+def _tamed(picture: Picture) -> Array:
+    """(H, W, C) pixels with a harmless value in the gaps."""
+    pixels = np.atleast_3d(picture.pixels)
+    if picture.mask is None:
+        return pixels
+    return np.where(
+        picture.present, pixels, pixels.dtype.type(np.median(pixels[picture.present]) if picture.range else 0)
+    )
+
+
+def _stretched(picture: Picture) -> tuple[Picture, Units]:
+    """An infrared picture in one channel, and its range, both without dead and hot pixels."""
+    pixels = _tamed(picture)
+    if picture.is_grey:
+        grey = np.ascontiguousarray(pixels[..., 0], pixels.dtype if pixels.dtype == np.uint8 else np.float32)
+    else:
+        grey = np.average(pixels, 2, RGB if picture.channels == 3 else None).astype(np.float32)
+    low, high, *_ = cv2.minMaxLoc(cv2.medianBlur(grey, 3))
+    if grey.dtype != np.uint8:
+        grey = np.clip(grey, low - (high - low) / 8, high + (high - low) / 8)
+    mask = None if picture.mask is None else np.atleast_3d(picture.present.all(axis=2))
+    return replace(picture, pixels=grey, mask=mask), Units(low, high) if high > low else Units(low - 1, high + 1)
+
+
+def _resized_to(picture: Picture, model: Picture) -> Picture:
+    (height, width), (own_height, own_width) = model.pixels.shape[:2], picture.pixels.shape[:2]
+    if (height, width) == (own_height, own_width):
+        return picture
+    if abs(np.log(own_width * height / (own_height * width))) > ASPECT_TOLERANCE:
+        raise InputError(
+            f"{picture.name} is {own_width}×{own_height} pixels and {model.name} {width}×{height}, so they cannot "
+            "have the same field of view; crop them to one shape"
+        )
+    method = cv2.INTER_CUBIC if width > own_width else cv2.INTER_AREA
+    mask = (
+        None
+        if picture.mask is None
+        else resized(picture.mask[..., 0].astype(np.float32), model.shape)[..., None] > 0.99
+    )
+    return replace(picture, pixels=cv2.resize(picture.pixels, (width, height), interpolation=method), mask=mask)
+
+
+def _windowed_scan(picture: Picture) -> tuple[Picture, Units]:
+    """False colours and 8-bit pictures are ready for display. Other scans are windowed."""
+    pixels = picture.pixels
+    if pixels.dtype == np.uint8 or not picture.is_grey:
+        return picture, display_units(picture)
+    low, high = picture.range or (0, 0)
+    if low < -500 and high > 0:  # only CT has air at −1000
+        units = HOUNSFIELD
+    else:
+        white = quantile(_tamed(picture)[..., 0], 0.999)
+        units = Units(low, white if white > low else max(high, low + 1))
+    return replace(
+        picture, pixels=np.clip(_tamed(picture).astype(np.float32), units.black, units.white).reshape(pixels.shape)
+    ), units

@@ -1,0 +1,53 @@
+"""Brighten a dark picture without changing its hues or clipping its lights."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fuselet.pipeline.colour import Source, exact_type
+from fuselet.runtime.kernel import Array, Real, kernel, plain
+
+MOST_LIFT = 1.6
+
+
+def brightness(source: Source) -> float:
+    step = 1 + int(np.sqrt(source.pixels.size / 30_000))
+    return (float(source.pixels[::step, ::step].mean(dtype=np.float64)) - source.units.black) / source.units.span
+
+
+def lift_towards(source: Source, model: Source) -> float:
+    """The gain for the shadows: half way to the model's brightness, within limits."""
+    return float(np.clip(np.sqrt((brightness(model) + 1e-6) / (brightness(source) + 1e-6)), 1, MOST_LIFT))
+
+
+def lifted(source: Source, lift: float) -> Source:
+    pixels = plain(source.pixels, source.pixels.dtype)
+    out, real = np.empty_like(pixels), exact_type(pixels.dtype)
+    rows = pixels.reshape(len(pixels), -1)
+    _lift(
+        rows,
+        pixels.shape[2],
+        real(source.units.black),
+        real(lift),
+        real((lift - 1) / source.units.span),
+        pixels.dtype.kind != "f",
+        out.reshape(rows.shape),
+    )
+    return replace(source, pixels=out)
+
+
+@kernel
+def _lift(rows: Array, channels: int, black: Real, lift: Real, bend: Real, whole: bool, out: Array) -> None:
+    """Every channel is scaled by what the curve lift · v / (1 + (lift − 1) v) does to the brightest."""
+    one = np.float32(1)
+    for y in range(len(rows)):
+        if channels == 3:  # a fixed stride vectorises
+            for x in range(rows.shape[1] // 3):
+                scale = lift / (one + bend * (max(rows[y, 3 * x], rows[y, 3 * x + 1], rows[y, 3 * x + 2]) - black))
+                for channel in range(3):
+                    value = black + scale * (rows[y, 3 * x + channel] - black)
+                    out[y, 3 * x + channel] = np.rint(value) if whole else value
+        else:
+            for x in range(rows.shape[1]):
+                value = black + lift * (rows[y, x] - black) / (one + bend * (rows[y, x] - black))
+                out[y, x] = np.rint(value) if whole else value

@@ -1,0 +1,56 @@
+"""Brackets of exposures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fuselet.rules.activities import Activities, normalised
+from fuselet.rules.arithmetic import shares
+from fuselet.rules.maps import blurred, pooled, resized
+from fuselet.rules.parameters import Number, parameter
+from fuselet.rules.protocol import Plan, Survey
+from fuselet.runtime.kernel import Array
+from fuselet.runtime.windows import Shape
+
+SHOULDER = (0.8, 0.975)  # highlights start to be compressed at the first, and end at the second
+TOE = (0.1, 0.01)
+
+
+@dataclass(frozen=True)
+class Exposure(Activities):
+    """Soft weights by contrast and by good exposure, over a very deep pyramid, which is what prevents halos."""
+
+    selectivity: float = parameter(2.0, Number(0, 10))
+    """The power of a source's contrast in its weight."""
+    width: float = parameter(0.2, Number(0.05, 10))
+    """How far from mid-grey still counts as well exposed."""
+
+    def depth(self, shape: Shape) -> int:
+        return super().depth(shape) + 3
+
+    def plan(self, survey: Survey) -> Plan:
+        found, noise = self.activities(survey)
+        evidence = normalised({level: noise.discounted(values, level, 1) for level, values in found.items()}, found)
+        exposed = lowpass = shares(np.exp(-0.5 * np.square((survey.picture(survey.grid) - 0.5) / self.width)))
+        contrast, weights = evidence[1], {}
+        for level in range(1, survey.levels + 1):
+            contrast = evidence[level] + 0.8 * resized(contrast, evidence[level].shape[1:])
+            if level > survey.grid:
+                lowpass, exposed = exposed, pooled(blurred(exposed, 1), 1)
+            if level >= survey.grid:
+                weights[level] = shares((blurred(contrast, 0.7) + 1e-3) ** self.selectivity * (exposed + 1e-3))
+        weights |= dict.fromkeys(range(1, survey.grid), weights[survey.grid])
+
+        def retouch(base: Array, change: Array) -> None:
+            gain = 2.0 ** (survey.grid - 1)
+            change[0] = _rolled_off(_rolled_off(base + change[0], gain, *SHOULDER), gain, *TOE) - base
+
+        return Plan(resized(blurred(lowpass, 2), survey.base.shape[1:]), weights=weights, overshoot=0, retouch=retouch)
+
+
+def _rolled_off(values: Array, gain: float, start: float, end: float) -> Array:
+    """Bend what lies past `start` so that the furthest lands on `end`. A curve, unlike a local fix, has no halo."""
+    room = gain * (end - start)
+    past = np.maximum((values - gain * start) / room, 0)
+    furthest = max(float(past.max()), 1)
+    return values + room * past * ((1 + past / furthest**2) / (1 + past) - 1)

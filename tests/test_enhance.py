@@ -1,0 +1,89 @@
+import cv2
+import numpy as np
+import pytest
+import scenes
+from scenes import blur, difference, luminance, noisy, psnr, texture
+
+import fuselet
+
+SHAPE = (320, 480)
+LIT, DARK = np.s_[150:186, 90:114], np.s_[150:186, 390:414]
+
+
+@pytest.fixture
+def day():
+    return texture(SHAPE) // 2 + 80
+
+
+@pytest.fixture
+def night(day):
+    """Lit on the left and black on the right."""
+    light = np.interp(np.arange(SHAPE[1]), [200, 300], [0.45, 0.01])[:, None]
+    return noisy(day * light * [1, 0.9, 0.7], 1)
+
+
+def pasted(image, place, colour):
+    image = image.copy()
+    image[place] = colour
+    return image
+
+
+def test_dark_parts_get_the_days_detail(day, night):
+    result = luminance(fuselet.enhance(night, day))[:, 340:]
+    assert result.mean() > 70 and np.corrcoef(result.ravel(), luminance(day)[:, 340:].ravel())[0, 1] > 0.95
+
+
+@pytest.mark.parametrize(("place", "colour"), [(LIT, 5), (LIT, 200), (LIT, (130, 30, 30)), (DARK, 30), (DARK, 220)])
+def test_nothing_in_the_foreground_is_lost(day, night, place, colour):
+    changed = pasted(night, place, colour)
+    shown = fuselet.enhance(changed, day)[place].mean((0, 1)) - fuselet.enhance(night, day)[place].mean((0, 1))
+    expected = changed[place].mean((0, 1)) - night[place].mean((0, 1))
+    assert shown @ expected > 0.6 * expected @ expected
+
+
+@pytest.mark.parametrize("grey", [False, True])
+@pytest.mark.parametrize("colour", [0, 255, (230, 30, 30), (220, 110, 140)])
+def test_nothing_appears_where_the_foreground_shows_it_absent(day, night, colour, grey):
+    night = night[..., 1] if grey else night
+    day = pasted(day, LIT, day.mean((0, 1)))
+    changed = pasted(day, LIT, colour)
+
+    def shift(one, other):
+        return difference(one[LIT].mean((0, 1)), other[LIT].mean((0, 1))).mean()
+
+    assert shift(fuselet.enhance(night, changed), fuselet.enhance(night, day)) < 0.1 * shift(changed, day)
+
+
+def test_the_red_car_is_gone_from_the_junction(shared):
+    night, day = (scenes.load(shared / f"data/daynight/junction/{name}.jpg") for name in ("night", "day"))
+    car = np.s_[125:170, 355:445]
+    redness = [
+        (image[car][..., 0].astype(int) - image[car][..., 1]).max() for image in (day, fuselet.enhance(night, day))
+    ]
+    assert redness[0] > 100 and redness[1] < 20
+
+
+def test_passers_by_vanish_from_several_backgrounds(day, night):
+    days = [pasted(day, DARK, 255), day, pasted(day, np.s_[20:60, 400:420], 0)]
+    np.testing.assert_array_equal(fuselet.enhance(night, days), fuselet.enhance(night, day))
+
+
+def test_lamps_keep_their_colour(day, night):
+    glow = np.exp(-np.square(np.hypot(*np.mgrid[-160:160, -400:80]) / 14))[..., None]
+    lamp = np.clip(night + 1.3 * glow * [255, 130, 20], 0, 255).astype(np.uint8)
+    found, expected = (
+        cv2.cvtColor(image[156:164, 396:404], cv2.COLOR_RGB2HSV).mean((0, 1))
+        for image in (fuselet.enhance(lamp, day), lamp)
+    )
+    assert abs(found[0] - expected[0]) < 3 and found[1] > 0.85 * expected[1]
+
+
+def test_noise_does_not_spread_over_the_sky(day, night):
+    day[:120], night[:120] = (120, 160, 220), 30
+    banding = np.random.default_rng(0).normal(0, 4, (SHAPE[0], 1, 3))
+    sky = fuselet.enhance(noisy(night + banding, 10), day)[:90].astype(float)
+    assert (sky - blur(sky, 6)).std() < 1
+
+
+def test_a_picture_is_its_own_context(day):
+    assert psnr(fuselet.enhance(day, day), day) > 60
