@@ -18,7 +18,7 @@ LISTING = SHARED / "files/cases/cases.json"
 CASES = json.loads(LISTING.read_text(encoding="utf-8"))["cases"] if LISTING.exists() else {}
 PUBLIC = [path for path in sorted(SHARED.glob("files/public/*/*")) if not path.name.startswith("LICENSE")]
 
-JOBS = {"fuse": files.fuse}
+JOBS = {"fuse": files.fuse, "stack": files.stack}
 
 
 def run(job, name, output):

@@ -9,4 +9,7 @@ from .jobs.fusion import fuse as fuse
 from .jobs.fusion import fuse_in_full as fuse_in_full
 from .jobs.pictures import Picture as Picture
 from .jobs.render import Fusion as Fusion
+from .jobs.stacks.stacking import Stacked as Stacked
+from .jobs.stacks.stacking import stack as stack
+from .jobs.stacks.stacking import stack_in_full as stack_in_full
 from .pipeline.maps import Maps as Maps

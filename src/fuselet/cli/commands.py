@@ -32,6 +32,7 @@ def fuse(
     preset: Annotated[
         str | None, Option(metavar="thermal|medical|exposure", help="Scale unlike sources for display.")
     ] = None,
+    align: shared.Align = False,
     each: shared.Each = False,
     rule: shared.Rule = None,
     parameters: shared.Parameters = None,
@@ -49,11 +50,36 @@ def fuse(
     _run("fuse", locals())
 
 
+@app.command(epilog="Example: fuselet stack beetle/ -o beetle.tif --depth-map depth.png")
+def stack(
+    paths: Annotated[list[str], Argument(metavar="FRAME...", help="Files, a folder, wildcards or a multi-page TIFF.")],
+    output: shared.Output,
+    align: Annotated[bool, Option(help="Correct shift, rotation, breathing and flicker.")] = True,
+    crop: Annotated[bool, Option(help="Keep only what all frames cover.")] = True,
+    depth_map: Annotated[Path | None, Option(help="Also write the depth: floats in a TIFF, or else colours.")] = None,
+    confidence: Annotated[Path | None, Option(help="Also write how sure the choice is.")] = None,
+    retouch: Annotated[Path | None, Option(help="A depth map, painted over where other frames are wanted.")] = None,
+    each: shared.Each = False,
+    rule: shared.Rule = None,
+    parameters: shared.Parameters = None,
+    settings: shared.Settings = None,
+    depth: shared.Depth = None,
+    quality: shared.Quality = None,
+    compression: shared.Compression = None,
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Make one sharp picture of a focus stack."""
+    _run("stack", locals())
+
+
 @app.command(epilog="Example: fuselet enhance night.jpg --background day.jpg -o context.png")
 def enhance(
     foreground: Annotated[str, Argument(help="The picture to keep, such as a night frame.")],
     background: Annotated[list[str], Option(metavar="DAY", help="The same view by day. May be repeated.")],
     output: shared.Output,
+    align: shared.Align = False,
     rule: shared.Rule = None,
     parameters: shared.Parameters = None,
     levels: shared.Levels = None,

@@ -27,6 +27,7 @@ Levels = Annotated[int | None, Option(help="Depth of the transform.", rich_help_
 Settings = Annotated[Path | None, Option(help="A TOML file with a rule and its parameters.", rich_help_panel=METHOD)]
 Dataset = Annotated[Path, Argument(help="A folder per scene, or folders such as ir/ and vi/ with matching names.")]
 Task = Annotated[str | None, Option(metavar="fuse|enhance", help="The job to run; fuse by default.")]
+Align = Annotated[bool, Option("--align", help="Bring the pictures into register first.")]
 Each = Annotated[bool, Option("--each", help="The sources are folders of separate jobs, and the output is a folder.")]
 Maps = Annotated[Path | None, Option(metavar="DIR", help="Also write the weights as pictures.", rich_help_panel=OUTPUT)]
 Depth = Annotated[int | None, Option(help="Bits per sample: 8, 16, or 32 for floats.", rich_help_panel=OUTPUT)]

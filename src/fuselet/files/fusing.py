@@ -28,6 +28,7 @@ def fuse(
     *,
     preset: str | None = None,
     maps: PathLike | None = None,
+    align: bool = False,
     each: bool = False,
     **options: Unpack[Options],
 ) -> Path:
@@ -47,7 +48,7 @@ def fuse(
             )
         if len(frames) < 2:
             raise InputError(f"{frames[0].name} is only one picture; give two or more to fuse")
-        _run(job, frames, partial(fusion.recipe, rule=rule, preset=preset), preset, levels, output, maps)
+        _run(job, frames, partial(fusion.recipe, rule=rule, preset=preset, align=align), preset, levels, output, maps)
 
     if each:
         run_on_namesakes(run, job, as_paths(paths), output, maps)
@@ -61,6 +62,7 @@ def enhance(
     background: Paths,
     output: PathLike,
     *,
+    align: bool = False,
     maps: PathLike | None = None,
     **options: Unpack[Options],
 ) -> Path:
@@ -70,7 +72,7 @@ def enhance(
     if len(open_together(sources)) > 1:
         raise InputError(f"{foreground} holds several pictures; give one foreground")
     frames = open_together(sources + [path for given in as_paths(background) for path in source_paths(given)])
-    _run(job, frames, partial(enhancement.recipe, rule=rule), None, levels, output, maps, importance=True)
+    _run(job, frames, partial(enhancement.recipe, rule=rule, align=align), None, levels, output, maps, importance=True)
     return output
 
 

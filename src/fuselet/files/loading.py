@@ -38,14 +38,19 @@ def decode(frame: Frame) -> Picture:
     return replace(picture, has_alpha=True) if mask is not None and mask.dtype != bool else picture
 
 
-def load(frames: Sequence[Frame], workers: int | None) -> list[Picture]:
+def require_room(frames: Sequence[Frame], working_bytes: int = WORKING_BYTES) -> None:
+    """Refuse, from their headers, frames that cannot be held at once beside a result."""
     largest = max(frames, key=lambda frame: frame.bytes)
-    needed = largest.bytes + sum(frame.bytes + WORKING_BYTES * frame.shape[0] * frame.shape[1] for frame in frames)
+    needed = largest.bytes + sum(frame.bytes + working_bytes * frame.shape[0] * frame.shape[1] for frame in frames)
     require_memory(
         needed,
         usable_memory(),
         f"{largest.name}, of {largest.shape[1]}×{largest.shape[0]} pixels, is too large: the job",
     )
+
+
+def load(frames: Sequence[Frame], workers: int | None) -> list[Picture]:
+    require_room(frames)
     with Workers(workers) as pool:
         return pool.map(decode, frames)
 

@@ -14,7 +14,7 @@ import numpy as np
 from fuselet.errors import InputError
 from fuselet.formats.frame import SOFTWARE, Frame, Geo, Metadata, Raster, decoding, from_extra
 from fuselet.runtime.kernel import Array
-from fuselet.runtime.windows import Shape
+from fuselet.runtime.windows import Shape, Window
 
 BAND_PROPERTIES = ("descriptions", "units", "scales", "offsets", "colorinterp")
 SNAP = 1e-3  # pixels: grids this close are the same
@@ -88,6 +88,19 @@ def on_one_grid(frames: Sequence[Frame]) -> list[Frame]:
     crs, transform = _place(finest)
     grid = {"crs": crs, "transform": transform * transform.translation(left, top)}
     return [_moved(frame, grid, (bottom - top, right - left)) if is_placed(frame) else frame for frame in frames]
+
+
+def cropped(metadata: Metadata, window: Window) -> Metadata:
+    geo = metadata.geo
+    if not geo or "transform" not in geo.profile:
+        return metadata
+    transform = geo.profile["transform"]
+    return replace(
+        metadata,
+        geo=replace(
+            geo, profile=geo.profile | {"transform": transform * transform.translation(window.left, window.top)}
+        ),
+    )
 
 
 def write(path: Path, raster: Raster, geo: Geo, compression: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fuselet.errors import InputError
+from fuselet.jobs.aligning import aligned
 from fuselet.jobs.gaps import union_of
 from fuselet.jobs.pictures import Image, Masks, Picture, checked
 from fuselet.jobs.render import Fusion, Recipe, render
@@ -29,6 +30,7 @@ def enhance(
     *,
     levels: int | None = None,
     workers: int | None = None,
+    align: bool = False,
     masks: Masks = None,
     depth: int | None = None,
 ) -> Array:
@@ -39,7 +41,7 @@ def enhance(
     foreground's mask first.
     """
     return enhance_in_full(
-        foreground, background, rule, levels=levels, workers=workers, masks=masks, depth=depth, maps=False
+        foreground, background, rule, levels=levels, workers=workers, align=align, masks=masks, depth=depth, maps=False
     ).image
 
 
@@ -50,18 +52,20 @@ def enhance_in_full(
     *,
     levels: int | None = None,
     workers: int | None = None,
+    align: bool = False,
     masks: Masks = None,
     depth: int | None = None,
     maps: bool = True,
 ) -> Fusion:
     """As `enhance`, returning the maps too. `maps.lowpass[0]` is the importance map."""
     backgrounds: Any = background if isinstance(background, list | tuple) else [background]
-    return render(recipe(checked([foreground, *backgrounds], masks), rule), levels, workers, depth, maps)
+    return render(recipe(checked([foreground, *backgrounds], masks), rule, align), levels, workers, depth, maps)
 
 
-def recipe(pictures: Sequence[Picture], rule: str | Rule | None) -> Recipe:
+def recipe(pictures: Sequence[Picture], rule: str | Rule | None, align: bool = False) -> Recipe:
     """From the foreground and the backgrounds."""
     chosen = enhancing_rule(rule)
+    pictures = aligned(pictures) if align else pictures
     prepared = in_common_units([pictures[0], combined(pictures[1:])])
     return Recipe(
         lit_up(prepared, lift_towards(*prepared.sources)) if isinstance(chosen, Context) else prepared, chosen

@@ -21,6 +21,7 @@ def fuse(
     levels: int | None = None,
     workers: int | None = None,
     *,
+    align: bool = False,
     masks: Masks = None,
     depth: int | None = None,
 ) -> Array:
@@ -33,13 +34,14 @@ def fuse(
         preset: "thermal", "medical" or "exposure", which also scale each source for display.
         levels: The transform's depth. By default the rule chooses.
         workers: Threads; by default one per core. They never change the result.
+        align: Bring the sources into register with the first, or for "thermal" with the visible one.
         masks: For each source, None or booleans that are False where it has nothing. So does NaN.
         depth: 8, 16 or 32 (float) bits per sample, in place of the sources' type.
 
     Returns:
         A new array in the sources' type and units, in colour if any source is.
     """
-    return fuse_in_full(sources, rule, preset, levels, workers, masks=masks, depth=depth, maps=False).image
+    return fuse_in_full(sources, rule, preset, levels, workers, align=align, masks=masks, depth=depth, maps=False).image
 
 
 def fuse_in_full(
@@ -49,15 +51,16 @@ def fuse_in_full(
     levels: int | None = None,
     workers: int | None = None,
     *,
+    align: bool = False,
     masks: Masks = None,
     depth: int | None = None,
     maps: bool = True,
 ) -> Fusion:
     """As `fuse`, returning the weight maps too."""
-    return render(recipe(checked(sources, masks), rule, preset), levels, workers, depth, maps)
+    return render(recipe(checked(sources, masks), rule, preset, align), levels, workers, depth, maps)
 
 
-def recipe(pictures: Sequence[Picture], rule: str | Rule | None, preset: str | None) -> Recipe:
+def recipe(pictures: Sequence[Picture], rule: str | Rule | None, preset: str | None, align: bool = False) -> Recipe:
     chosen = find_rule(check_preset(preset) or DEFAULT_RULE if rule is None or rule == DEFAULT_RULE else rule)
-    prepared = prepare(pictures, preset)
+    prepared = prepare(pictures, preset, align)
     return Recipe(prepared, replace(chosen, infrared=prepared.infrared) if isinstance(chosen, Thermal) else chosen)

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from fuselet.errors import InputError, unknown_name
+from fuselet.jobs.aligning import aligned
 from fuselet.jobs.ghosts import without_ghosts
 from fuselet.jobs.pictures import Picture, full_scale
 from fuselet.jobs.sources import Prepared, Target, as_sources, common_dtype, in_common_units, uses_full_scale
@@ -29,16 +30,19 @@ def check_preset(preset: str | None) -> str | None:
     return preset
 
 
-def prepare(pictures: Sequence[Picture], preset: str | None) -> Prepared:
-    return PRESETS[preset](pictures) if check_preset(preset) and preset else in_common_units(pictures)
+def prepare(pictures: Sequence[Picture], preset: str | None, align: bool = False) -> Prepared:
+    if check_preset(preset) == "thermal":
+        return thermal(pictures, align)  # it has to make the sizes equal first
+    return PRESETS.get(preset or "", in_common_units)(aligned(pictures) if align else pictures)
 
 
-def thermal(pictures: Sequence[Picture]) -> Prepared:
+def thermal(pictures: Sequence[Picture], align: bool = False) -> Prepared:
     """The result has the visible picture's size, and is 8-bit if that is, and otherwise 16-bit."""
     index = _infrared_index(pictures)
     visible = [picture for k, picture in enumerate(pictures) if k != index] or list(pictures)
     infrared, units = _stretched(pictures[index])
     ordered = [*pictures[:index], _resized_to(infrared, visible[0]), *pictures[index + 1 :]]
+    ordered = aligned(ordered, list(pictures).index(visible[0])) if align else ordered
     margin = units.span * (1 / INFRARED_SPAN - 1) / 2
     scales = [
         Units(units.black - margin, units.white + margin) if k == index else display_units(picture)

@@ -11,6 +11,7 @@ from .coherent import CauchyBP as CauchyBP
 from .coherent import Coherent as Coherent
 from .context import Context as Context
 from .exposure import Exposure as Exposure
+from .focus import Focus as Focus
 from .joint import Joint as Joint
 from .likelihood import CauchyPrior as CauchyPrior
 from .likelihood import CauchyWindow as CauchyWindow

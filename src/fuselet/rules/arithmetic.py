@@ -14,7 +14,7 @@ def magnitudes(coefficients: Array) -> Array:
 
 
 def activity(coefficients: Array) -> Array:
-    """The magnitude averaged over the six orientations: (sources, h, w)."""
+    """The root mean square magnitude over the six orientations: (sources, h, w)."""
     out = np.empty((len(coefficients), *coefficients.shape[2:]), np.float32)
     _activity(coefficients.reshape(len(out), 6, -1).view(np.float32), out.reshape(len(out), -1))
     return out
@@ -74,8 +74,8 @@ def _activity(parts: Array, out: Array) -> None:
             total = np.float32(0)
             for band in range(6):
                 real, imaginary = parts[k, band, 2 * x], parts[k, band, 2 * x + 1]
-                total += np.sqrt(real * real + imaginary * imaginary)
-            out[k, x] = total / np.float32(6)
+                total += real * real + imaginary * imaginary
+            out[k, x] = np.sqrt(total * np.float32(1 / 6))
 
 
 @kernel

@@ -11,6 +11,7 @@ from fuselet.rules.cauchy import Cauchy
 from fuselet.rules.coherent import CauchyBP, Coherent
 from fuselet.rules.context import Context
 from fuselet.rules.exposure import Exposure
+from fuselet.rules.focus import Focus
 from fuselet.rules.joint import Joint
 from fuselet.rules.likelihood import CauchyPrior, CauchyWindow, GgdPrior, Stable
 from fuselet.rules.medical import Medical
@@ -36,7 +37,13 @@ RULES: dict[str, type[Rule]] = {
 
 
 # These expect the sources as their preset, or `enhance`, prepares them.
-JOB_RULES: dict[str, type[Rule]] = {"thermal": Thermal, "medical": Medical, "exposure": Exposure, "context": Context}
+JOB_RULES: dict[str, type[Rule]] = {
+    "thermal": Thermal,
+    "medical": Medical,
+    "exposure": Exposure,
+    "context": Context,
+    "focus": Focus,
+}
 
 
 def find_rule(rule: str | Rule) -> Rule:

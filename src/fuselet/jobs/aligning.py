@@ -1,0 +1,56 @@
+"""Bring a job's pictures into register with one of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fuselet.alignment.chain import UNMOVED
+from fuselet.alignment.registration import Thumbnail, register
+from fuselet.alignment.warping import covered, displacement, warped
+from fuselet.errors import InputError
+from fuselet.jobs.pictures import Picture, full_scale, same_size
+from fuselet.jobs.sources import in_common_units, integer_limits
+from fuselet.pipeline.colour import Source
+from fuselet.rules.maps import resized
+from fuselet.runtime.kernel import Array
+from fuselet.runtime.windows import Window, strips
+
+MOST_THUMBNAIL_PIXELS = 1_600_000
+
+
+def thumbnail_of(source: Source, most_pixels: int = MOST_THUMBNAIL_PIXELS) -> Thumbnail:
+    height, width = source.pixels.shape[:2]
+    factor = min(int(np.ceil(np.sqrt(height * width / min(most_pixels, MOST_THUMBNAIL_PIXELS)))), height, width)
+    grey = np.empty((height // factor, width // factor), np.float32)
+    for strip in strips(grey.shape, (1 << 18) // factor**2):
+        source.read(strip.finer(factor), luminance := np.empty(strip.finer(factor).shape, np.float32))
+        grey[strip.slices] = resized(luminance, strip.shape)
+    return Thumbnail.of(grey, factor, source.units.span / full_scale(source.pixels.dtype))
+
+
+def aligned(pictures: Sequence[Picture], reference: int = 0) -> list[Picture]:
+    """What a moved picture no longer covers becomes a gap in it."""
+    sources = [in_common_units([picture]).sources[0] for picture in same_size(pictures)]
+    fixed, moved = thumbnail_of(sources[reference]), []
+    for index, (picture, source) in enumerate(zip(pictures, sources, strict=True)):
+        warp = np.eye(3) if index == reference else register(fixed, thumbnail_of(source))
+        if warp is None:
+            raise InputError(
+                f"cannot align {picture.name} with {pictures[reference].name}; they have too little in common"
+            )
+        moved.append(warped_picture(picture, source, warp if displacement(warp, picture.shape) > 4 * UNMOVED else None))
+    return moved
+
+
+def warped_picture(picture: Picture, source: Source, warp: Array | None, window: Window | None = None) -> Picture:
+    """`source` holds the picture's pixels with its gaps filled."""
+    window, dtype = window or Window.whole(picture.shape), picture.pixels.dtype
+    pixels = warped(source.pixels, warp, window)
+    if pixels.dtype.kind != dtype.kind:
+        pixels = np.clip(np.rint(pixels), *integer_limits(dtype))
+    mask = covered(warp, picture.shape)[window.slices][..., None]
+    if picture.mask is not None:
+        mask = mask & (warped(picture.present.astype(np.uint8), warp, window, 0) > 0)
+    pixels = pixels.astype(dtype, copy=False).reshape(*window.shape, *picture.pixels.shape[2:])
+    return replace(picture, pixels=pixels, mask=None if mask.all() else mask)

@@ -1,0 +1,218 @@
+"""Focus stacking."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from fuselet.alignment.chain import flicker_gains, register_stack
+from fuselet.alignment.warping import common_window, covered, scaled, warped
+from fuselet.errors import InputError
+from fuselet.jobs import fusion
+from fuselet.jobs.aligning import warped_picture
+from fuselet.jobs.pictures import Image, Picture, as_picture, full_scale
+from fuselet.jobs.render import render
+from fuselet.jobs.sources import Target, in_common_units
+from fuselet.jobs.stacks import hot_pixels
+from fuselet.jobs.stacks.depth import depth_of, repainted
+from fuselet.jobs.stacks.merge import Loaded, Merge
+from fuselet.jobs.stacks.survey import conformed, survey_stack
+from fuselet.pipeline.colour import RGB, Source, Units
+from fuselet.rules.catalogue import find_rule
+from fuselet.rules.focus import Choice, Focus
+from fuselet.rules.maps import blurred, sampled
+from fuselet.rules.protocol import Rule
+from fuselet.runtime.kernel import Array
+from fuselet.runtime.limits import check_size
+from fuselet.runtime.threads import Workers
+from fuselet.runtime.windows import Window
+
+DEFAULT_RULE = "focus"
+HELD_BYTES = 300_000_000  # a stack up to this size is decoded only once
+RIVALS = 0.02
+MEAN_BLUR = 3  # pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    image: Array
+    depth: Array | None
+    """Like the image in size: where it is sharp, in frames from the first, to a fraction of one."""
+    confidence: Array | None
+    """From 0, where no frame is sharper than another, to 1."""
+    window: Window
+    """The part of the middle frame that the image covers."""
+    mask: Array | None = None
+
+
+def stack(
+    frames: Sequence[Image],
+    align: bool = True,
+    *,
+    crop: bool = True,
+    retouch: Array | None = None,
+    rule: str | Rule | None = None,
+    workers: int | None = None,
+    depth: int | None = None,
+) -> Array:
+    """Make one sharp picture of frames focused at different distances.
+
+    Args:
+        frames: A list of arrays, or any sequence that loads a frame when indexed. Each is asked for at most
+            twice, perhaps from several threads, and few are held at once.
+        align: Correct shift, rotation, scale, perspective and flicker, relative to the middle frame.
+        crop: Keep only what all frames cover. Otherwise the result has the middle frame's geometry.
+        retouch: An edited copy of the depth map from `stack_in_full`. Where it was changed, it picks the frame.
+        rule: `Focus(...)` with other parameters. Any other rule fuses the aligned frames, all held in memory.
+        workers, depth: As in `fuselet.fuse`.
+    """
+    return stack_in_full(
+        frames, align, crop=crop, retouch=retouch, rule=rule, workers=workers, depth=depth, maps=False
+    ).image
+
+
+def stack_in_full(
+    frames: Sequence[Image],
+    align: bool = True,
+    *,
+    crop: bool = True,
+    retouch: Array | None = None,
+    rule: str | Rule | None = None,
+    workers: int | None = None,
+    depth: int | None = None,
+    maps: bool = True,
+) -> Stacked:
+    """As `stack`, returning the depth and confidence maps too."""
+    given: Any = frames if hasattr(frames, "__getitem__") or not hasattr(frames, "__iter__") else list(frames)
+    if isinstance(given, str) or not hasattr(given, "__len__") or not len(given) or getattr(given, "ndim", 3) < 3:
+        raise InputError("give the frames as a list of one or more arrays; for files, use fuselet.files")
+    with Workers(workers) as pool:
+        job = Stack(
+            lambda index: as_picture(given[index], f"frame {index + 1}"),
+            len(given),
+            find_rule(rule or DEFAULT_RULE),
+            align,
+            crop,
+            pool,
+        )
+        return job.finish(depth, maps, None if retouch is None else Picture(np.asarray(retouch), "retouch"))
+
+
+class Stack:
+    """Measures and aligns the frames on creation; `finish` then makes the picture."""
+
+    def __init__(
+        self, read: Callable[[int], Picture], count: int, rule: Rule, align: bool, crop: bool, workers: Workers
+    ) -> None:
+        check_size("the stack", (1, 1), count)
+        self.rule, self.count, self.workers = rule, count, workers
+        self._read, self._held = read, dict[int, Picture]()
+        self.focus = rule if isinstance(rule, Focus) else Focus()
+        self.survey = survey = survey_stack(self._frame, count, self.focus, align and count > 1, workers)
+        self.shape = survey.shape[0], survey.shape[1]
+        self.target = in_common_units([digest.extremes for digest in survey.digests]).target
+        self.warps: list[Array | None] = [None] * count
+        # From each frame's values to the result's.
+        scales = [full_scale(self.target.dtype) / full_scale(digest.extremes.pixels.dtype) for digest in survey.digests]
+        self.gains = np.outer(scales, np.ones((*survey.shape, 1)[2]))
+        if thumbnails := [digest.thumbnail for digest in survey.digests if digest.thumbnail]:
+            names = [digest.extremes.name for digest in survey.digests]
+            self.warps = register_stack(thumbnails, survey.signatures, names, self.shape, workers)
+            swatches = [digest.swatch * np.float32(scale) for digest, scale in zip(survey.digests, scales, strict=True)]
+            self.gains *= flicker_gains(swatches, self.warps, survey.swatch_factor)
+            survey.digests[:] = [replace(digest, thumbnail=None) for digest in survey.digests]
+        self.window = common_window(self.warps, self.shape) if crop else Window.whole(self.shape)
+        if min(self.window.shape) < 1:
+            raise InputError("no part of the scene is in every frame; pass --no-crop")
+
+    def finish(self, depth: int | None, maps: bool, retouch: Picture | None = None) -> Stacked:
+        if self.rule is not self.focus and retouch:
+            raise InputError("retouching works only with the focus rule")
+        target, present = self.target.at_depth(depth), self._place_maps()
+        rivals = RIVALS * (self.survey.cell > 4)
+        choice = self.focus.choose(self.survey.sharpness, self.survey.brightness, present, self.workers, rivals)
+        heights = self._at_pixels(depth_of(choice, self.survey.sharpness)) if maps or retouch else None
+        forced = (
+            repainted(retouch.pixels, heights, self.count, retouch.name) if retouch and heights is not None else None
+        )
+        if self.rule is self.focus:
+            image, mask = self._merged(choice, target, forced)
+        else:
+            pictures = [self._warped(index) for index in range(self.count)]
+            result = render(fusion.recipe(pictures, self.rule, None), None, self.workers.count, depth, False)
+            image, mask = result.image, result.mask
+        if forced is not None and heights is not None:
+            heights = np.where(forced < 0, heights, forced).astype(np.float32)
+        confidence = self._at_pixels(choice.confidence) if maps else None
+        return Stacked(
+            image.reshape(*self.window.shape, *self.survey.shape[2:]), heights, confidence, self.window, mask
+        )
+
+    def _frame(self, index: int) -> Picture:
+        frame = self._held.get(index) or self._read(index)
+        if frame.pixels.nbytes * self.count <= HELD_BYTES:
+            self._held[index] = frame
+        return frame
+
+    def _place_maps(self) -> Array | None:
+        """Bring each frame's maps to the result's geometry and scale. Returns the cells that each covers."""
+        survey, units = self.survey, self.target.units
+        cells = Window.whole(survey.sharpness.shape)
+        present = np.ones(survey.sharpness.shape, bool)
+
+        def place(index: int) -> None:
+            digest, warp, gain = survey.digests[index], self.warps[index], float(self.gains[index].mean())
+            warp = None if warp is None else scaled(warp, 1 / survey.cell)
+            black, white = digest.extremes.range or (0, 1)
+            for maps, offset in ((survey.sharpness, 0), (survey.brightness, (black * gain - units.black) / units.span)):
+                moved = warped(maps[index][..., None], warp, cells, cv2.INTER_LINEAR)[..., 0]
+                maps[index] = moved * ((white - black) * gain / units.span) + offset
+            if digest.present is not None:
+                present[index] = warped(digest.present[..., None], warp, cells, cv2.INTER_NEAREST)[..., 0]
+            if warp is not None and self.window.shape == self.shape:
+                present[index] &= covered(warp, cells.shape, 2)
+
+        self.workers.map(place, range(self.count))
+        return None if present.all() else present
+
+    def _merged(self, choice: Choice, target: Target, forced: Array | None) -> tuple[Array, Array | None]:
+        survey, gapped = self.survey, any(digest.present is not None for digest in self.survey.digests)
+        mean = blurred(survey.brightness.mean(axis=0), MEAN_BLUR / survey.cell)
+        self.survey = survey = replace(survey, sharpness=np.empty(0), brightness=np.empty(0))  # no longer needed
+        gains = self.gains * (full_scale(target.dtype) / full_scale(self.target.dtype))
+        merge = Merge(
+            choice,
+            survey.cell,
+            mean,
+            self.warps,
+            gains,
+            target,
+            self.window,
+            range(self.count) if gapped else [],
+            forced,
+        )
+        image, union = merge.run(self._load, self.count if self._held else 1, self.workers)
+        if union is not None:
+            np.copyto(image, np.nan if image.dtype.kind == "f" else 0, where=union == 0)
+        return image, union
+
+    def _load(self, index: int) -> Loaded:
+        frame = conformed(self._frame(index), self.survey.shape, "the middle frame")
+        is_plain = frame.mask is None and frame.pixels.dtype != np.float16
+        pixels = np.atleast_3d(frame.pixels) if is_plain else in_common_units([frame]).sources[0].pixels
+        if any(warp is not None for warp in self.warps):
+            pixels = hot_pixels.patched(pixels, self.survey.hot)
+        gain, units, channels = float(self.gains[index].mean()), self.target.units, frame.channels
+        shares = RGB if channels == 3 and frame.rgb else (1 / channels,) * channels
+        return index, Source(pixels, Units(units.black / gain, units.white / gain), shares, channels > 1), frame.mask
+
+    def _warped(self, index: int) -> Picture:
+        return warped_picture(
+            conformed(self._frame(index), self.survey.shape, ""), self._load(index)[1], self.warps[index], self.window
+        )
+
+    def _at_pixels(self, cells: Array) -> Array:
+        size = cells.shape[0] * self.survey.cell, cells.shape[1] * self.survey.cell
+        return np.ascontiguousarray(sampled(cells, size, self.window).crop(self.window))
