@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import scenes
-from scenes import blur, difference, luminance, noisy, psnr, texture
+from scenes import blur, luminance, noisy, psnr, texture
 
 import fuselet
 
@@ -48,10 +48,15 @@ def test_nothing_appears_where_the_foreground_shows_it_absent(day, night, colour
     day = pasted(day, LIT, day.mean((0, 1)))
     changed = pasted(day, LIT, colour)
 
-    def shift(one, other):
-        return difference(one[LIT].mean((0, 1)), other[LIT].mean((0, 1))).mean()
+    def shown(one, other):
+        """How much the object stands out from what is around it."""
+        change = one.astype(float) - other
+        return np.abs(change[LIT].mean((0, 1)) - np.median(change[130:206, 70:134], axis=(0, 1))).mean()
 
-    assert shift(fuselet.enhance(night, changed), fuselet.enhance(night, day)) < 0.1 * shift(changed, day)
+    ghosts = [
+        shown(fuselet.enhance(night, changed, rule), fuselet.enhance(night, day, rule)) for rule in (None, "cauchy")
+    ]
+    assert ghosts[0] < 0.08 * shown(changed, day) and (grey or ghosts[0] < ghosts[1])
 
 
 def test_the_red_car_is_gone_from_the_junction(shared):

@@ -1,5 +1,6 @@
 """Messages, errors and exit statuses."""
 
+import gc
 import logging
 import os
 import signal
@@ -19,7 +20,12 @@ def main_of(app: Callable[[], object]) -> None:
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a polite kill cleans up as Ctrl-C does
-    app()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would only spin beside ours
+    gc.set_threshold(100_000)  # importing makes many objects and no garbage
+    try:
+        app()
+    finally:
+        gc.freeze()  # nor is there any point in collecting at exit
 
 
 @contextmanager

@@ -102,22 +102,21 @@ def _frame(
     shape = (spec.width, spec.height) if 5 <= orientation <= 8 else (spec.height, spec.width)
     dtype = np.dtype(DTYPES.get(str(spec.format), str(spec.format)))
     decode = (
-        partial(_decode_jpeg, path, orientation)
+        partial(_decode_jpeg, path, spec.nchannels, orientation)
         if kind == "jpeg"
         else partial(_decode, path, kind, page, orientation, reader)
     )
     return Frame(path, shape, spec.nchannels - (spec.alpha_channel >= 0), dtype, metadata, decode, place)
 
 
-def _decode_jpeg(path: Path, orientation: int) -> Raster:
+def _decode_jpeg(path: Path, channels: int, orientation: int) -> Raster:
     """OpenImageIO would accept a file that is cut off."""
+    flags = (cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR_RGB) | cv2.IMREAD_IGNORE_ORIENTATION
     with decoding(path):
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
     if pixels is None:
         raise damaged(path)
-    return Raster(
-        upright(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, pixels) if pixels.ndim == 3 else pixels[..., None], orientation)
-    )
+    return Raster(upright(np.atleast_3d(pixels), orientation))
 
 
 def _decode(path: Path, kind: str, page: int, orientation: int, reader: Reader | None) -> Raster:

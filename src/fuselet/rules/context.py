@@ -66,7 +66,7 @@ class Context(Activities):
         night_power, day_power, product = blurred(np.stack([night * night, day * day, night * day]), cells(4))
         floor = CLEAR_DIFFERENCE + 0.45 * sigma
         likeness = product / np.sqrt((night_power + floor**2 / 4) * (day_power + floor**2 / 4))
-        agree = window_min(ramp(likeness, 0.55, 0.8), 5)
+        agree = window_min(ramp(likeness, 0.55, 0.8), 3)
         differ = ramp(np.sqrt(np.maximum(night_power + day_power - 2 * product, 0)), floor, 2 * floor)
         gap = 2 * round(cells(GAP) / 2) + 1
         # The least light nearby, so that a lamp does not count as lighting the dark around it.

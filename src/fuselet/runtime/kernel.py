@@ -6,12 +6,15 @@ Index with unsigned integers, or slice first and count from zero: a signed offse
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime.nrt import rtsys
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
@@ -29,11 +32,19 @@ def plain(array: Array, dtype: DTypeLike = np.float32) -> Array:
 
 def kernel(function: Function) -> Function:
     """Compile on first use, release the GIL, and keep NaN and infinity meaningful."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # nowhere to write the cache: a read-only install and home
-        return cast(Function, numba.njit(**options)(function))
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", "nsz"})(function)
+    with suppress(RuntimeError):  # nowhere to write the cache: a read-only install and home
+        compiled._cache = _LeanCache(function)  # type: ignore[no-untyped-call]
+    return cast(Function, compiled)
+
+
+class _LeanCache(FunctionCache):
+    """Loads machine code without first importing the whole compiler and SciPy, which takes 0.3 s and 100 MB."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with suppress(OSError):
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
 
 class _CompileNotice(event.Listener):
