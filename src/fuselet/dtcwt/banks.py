@@ -44,6 +44,8 @@ class Synthesis(NamedTuple):
 class Bank(NamedTuple):
     analysis: Analysis
     synthesis: Synthesis
+    expansion: Synthesis
+    """The synthesis of the low-pass image alone."""
 
 
 def check_filters(filters: object) -> Filters:
@@ -72,7 +74,7 @@ def _first_level(analysis_low: Taps, synthesis_low: Taps, dtype: type) -> Bank:
         + [(1, *term) for term in centred(analysis_low, -1, phase).items()]
         for phase in (0, 1)
     ]
-    return Bank(_analysis(2, 0, trees, dtype), _synthesis(phases, dtype))
+    return Bank(_analysis(2, 0, trees, dtype), *_syntheses(phases, dtype))
 
 
 def _qshift(a: Taps, dtype: type) -> Bank:
@@ -88,7 +90,7 @@ def _qshift(a: Taps, dtype: type) -> Bank:
         for band, taps in enumerate(filters):
             for offset, tap in taps.items():
                 phases[offset % 4].append((band, (tree ^ band) - 2 * (offset // 4), tap))
-    return Bank(_analysis(4, 1, trees, dtype), _synthesis(phases, dtype))
+    return Bank(_analysis(4, 1, trees, dtype), *_syntheses(phases, dtype))
 
 
 def _analysis(step: int, swap: int, trees: list[tuple[dict[int, float], dict[int, float]]], dtype: type) -> Analysis:
@@ -97,6 +99,13 @@ def _analysis(step: int, swap: int, trees: list[tuple[dict[int, float], dict[int
         tuple(tuple(dtype(trees[tree][band].get(o, 0)) for o in offsets[tree]) for tree in (0, 1)) for band in (0, 1)
     )
     return Analysis(step, max(abs(o // step) for row in offsets for o in row), swap, np.array(offsets), low, high)
+
+
+def _syntheses(phases: list[list[Term]], dtype: type) -> tuple[Synthesis, Synthesis]:
+    whole = _synthesis(phases, dtype)
+    return whole, _synthesis([[term for term in terms if term[0] == 0] for terms in phases], dtype)._replace(
+        margin=whole.margin
+    )
 
 
 def _synthesis(phases: list[list[Term]], dtype: type) -> Synthesis:

@@ -209,7 +209,7 @@ def synthesise(
 ) -> None:
     """Fill `rows` of cells of an image `width` cells wide, whose first is cell `origin` of the subbands.
 
-    The low-pass sample under the subbands' first cell is `lowpass[lowpass_start]`.
+    The low-pass sample under the subbands' first cell is `lowpass[lowpass_start]`. Empty subbands are skipped.
     """
     count = -(-width // LANES) * LANES
     pitch = count + 2 * LANES
@@ -223,7 +223,7 @@ def synthesise(
     for turn in range(2 * (rows[1] - rows[0] + 2 * margin)):
         row = _mirror(2 * (origin[0] + rows[0] - margin) + turn, 2 * bands_shape[0])
         _split(lowpass, lowpass_start + row * lowpass_width + 2 * (left + first), 2, cells, first, pitch, last - first)
-        for pair in range(3):
+        for pair in range(3 if bands.size else 0):
             one, other = SUBBANDS[pair]
             one = 2 * ((one * bands_shape[0] + row // 2) * bands_shape[1] + left + first)
             other = 2 * ((other * bands_shape[0] + row // 2) * bands_shape[1] + left + first)
@@ -232,9 +232,9 @@ def synthesise(
             x = outside if outside < 2 * first else outside + 2 * (last - first)
             twin = _mirror(2 * left + x, 2 * bands_shape[1]) - 2 * left
             x, twin = x % 2 * pitch + x // 2, twin % 2 * pitch + twin // 2
-            for band in range(4):
+            for band in range(4 if bands.size else 1):
                 cells[unsigned(2 * band * pitch + x)] = cells[unsigned(2 * band * pitch + twin)]
-        for band in range(2):
+        for band in range(2 if bands.size else 1):
             for phase in range(step):
                 for k in range(len(starts)):
                     offset = offsets[phase, k]

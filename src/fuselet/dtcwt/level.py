@@ -4,6 +4,8 @@ A cell is one coefficient of each subband and 2×2 low-pass samples. Inputs are 
 own edges: to get the whole image's values, a patch must reach the bank's margin or the image's edge.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fuselet.dtcwt import kernels
@@ -30,22 +32,37 @@ def analyse_into(
 
 
 def synthesise_into(
-    bank: Bank, lowpass: Patch, bands: Patch, cells: Window, image: Array, rows: Window | None = None
+    bank: Bank,
+    lowpass: Patch,
+    bands: Array | None,
+    used: Window,
+    cells: Window,
+    image: Array,
+    rows: Window | None = None,
 ) -> None:
-    """Fill the image that `cells` stand for. The low-pass patch must cover the subbands'."""
+    """Fill the image that `cells` stand for, from the `used` cells. Their subbands are given, or else zero."""
     lowpass_width = lowpass.values.shape[1]
     kernels.synthesise(
         lowpass.values.ravel(),
-        (2 * bands.top - lowpass.top) * lowpass_width + 2 * bands.left - lowpass.left,
+        (2 * used.top - lowpass.top) * lowpass_width + 2 * used.left - lowpass.left,
         lowpass_width,
-        bands.values.ravel().view(image.dtype),
-        bands.values.shape[1:],
-        (cells.top - bands.top, cells.left - bands.left),
+        np.empty(0, image.dtype) if bands is None else bands.ravel().view(image.dtype),
+        used.shape,
+        (cells.top - used.top, cells.left - used.left),
         cells.shape[1],
         (rows or Window.whole(cells.shape))[:2],
         image.ravel(),
-        *bank.synthesis,
+        *(bank.expansion if bands is None else bank.synthesis),
     )
+
+
+def image_of(bank: Bank, lowpass: Patch, bands: Sequence[Array] | None, used: Window, cells: Window) -> Patch:
+    """The same for a stack of float32 planes."""
+    samples = cells.finer(bank.synthesis.step)
+    images = np.empty((len(lowpass.values), *samples.shape), np.float32)
+    for index, out in enumerate(images):
+        synthesise_into(bank, lowpass.part(index), None if bands is None else bands[index], used, cells, out)
+    return Patch(images, samples.top, samples.left)
 
 
 def lowpass_of(bank: Bank, planes: Patch, cells: Window) -> Patch:

@@ -86,7 +86,7 @@ def inverse(pyramid: Pyramid, *, workers: int | None = None) -> Array:
             tables = bank(filters, level, real)
             bands = Patch(plain(pyramid.highpasses[level - 1], np.result_type(real, np.complex64)))
             lowpass, image = Patch(image), np.empty(bands.window.finer(tables.synthesis.step).shape, real)
-            fill = partial(synthesise_into, tables, lowpass, bands, bands.window, image)
+            fill = partial(synthesise_into, tables, lowpass, bands.values, bands.window, bands.window, image)
             pool.map(fill, strips(bands.window.shape, STRIP_CELLS))
     return image[: pyramid.shape[0], : pyramid.shape[1]]
 

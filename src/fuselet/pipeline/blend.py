@@ -4,18 +4,19 @@ What is inverted is the change from one source, the base. So a picture fused wit
 a lone colour source keeps its colour untouched, and two sources need only their difference transformed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from fuselet.dtcwt.level import synthesise_into
+from fuselet.dtcwt.level import image_of
 from fuselet.errors import InputError
 from fuselet.pipeline.colour import Source
 from fuselet.pipeline.layout import Layout
 from fuselet.pipeline.maps import Maps
 from fuselet.pipeline.planes import Tile, luminance_planes
-from fuselet.pipeline.terms import Term, chroma_term, luminance_term
+from fuselet.pipeline.terms import Term, chroma_term
 from fuselet.rules.maps import sampled
 from fuselet.rules.protocol import Level, Rule, Survey
 from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
@@ -40,72 +41,108 @@ class Blend:
         self.survey = Survey(layout.shape, self.luminance.descend(workers, rule), self.luminance.lowpasses)
         self.plan = rule.plan(self.survey)
         self.reach = 0 if self.plan.weights else rule.reach
-        self.terms: list[Term] = [luminance_term(self.luminance, self.base, self.plan, rule.sums_to_one)]
+        self.terms = [Term(self.luminance, list(range(len(sources))), self.base)]
         if chroma := chroma_term(layout, sources, self.plan, rule.sums_to_one):
             chroma.planes.descend(workers)
             self.terms.append(chroma)
 
     def run(self, deliver: Store, maps: Maps | None = None) -> None:
         """Call deliver(pixels, change) for every tile, with the change as (planes, h, w)."""
-        weights = np.full_like(self.luminance.lowpasses[self.layout.levels], 1 / self.luminance.count)
+        layout = self.layout
+        weights = np.full_like(self.luminance.lowpasses[layout.levels], 1 / self.luminance.count)
         if self.plan.lowpass is not None:
             weights[:] = self.plan.lowpass
         if maps:
             maps.lowpass[:] = Patch(weights).crop(Window.whole(maps.lowpass.shape))
-        coarser = np.concatenate([term.lowpass_change(weights) for term in self.terms])
-        for stage in reversed(self.layout.stages):
-            if stage.start == 1 and self.plan.retouch:
-                self.plan.retouch(self.luminance.lowpasses[stage[-1]][self.base], coarser)
-            finer = np.empty((len(coarser), *self.layout.cells(stage.start - 2)) if stage.start > 1 else 0, np.float32)
-            store = deliver if stage.start == 1 else partial(_store, finer)
-            tiles = [cells for row in self.layout.tiles(stage, self.reach) for cells in row]
-            self.workers.map(partial(self._ascend_tile, stage, coarser, store, maps), tiles)
+        coarser = np.zeros((sum(term.count for term in self.terms), *weights.shape[1:]), np.float32)
+        for term, own in self._by_term(Patch(coarser)):
+            term.add_change(own, Patch(term.planes.lowpasses[layout.levels]), Patch(weights[:, None]), None)
+        for stage in reversed(layout.stages[1:]):
+            finer = np.empty((len(coarser), *layout.cells(stage.start - 2)), np.float32)
+            self._each_tile(partial(self._ascend, coarser, partial(_store, finer), maps), stage)
             coarser = finer
+        if self.plan.retouch:
+            self.plan.retouch(self.luminance.lowpasses[layout.grid][self.base], coarser)
+        self._each_tile(
+            partial(self._expand if self.plan.weights else self._ascend, coarser, deliver, maps), layout.stages[0]
+        )
 
-    def _ascend_tile(self, stage: range, coarser: Array, store: Store, maps: Maps | None, cells: Window) -> None:
-        layout, last = self.layout, stage[-1]
-        # Each level makes `made` cells of the image below it, from the `used` cells around them.
-        made, used = {stage.start: cells.finer(1 << last - stage.start)}, {}
+    def _each_tile(self, work: Callable[[range, Window], None], stage: range) -> None:
+        self.workers.map(partial(work, stage), [cells for row in self.layout.tiles(stage, self.reach) for cells in row])
+
+    def _by_term(self, change: Patch) -> Iterator[tuple[Term, Patch]]:
+        return zip(self.terms, (change.part(slice(1)), change.part(slice(1, None))), strict=False)
+
+    def _windows(self, stage: range, cells: Window) -> tuple[dict[int, Window], dict[int, Window]]:
+        """By level: the cells of the image below that it makes, and those around them that it uses."""
+        made, used = {stage.start: cells.finer(1 << stage[-1] - stage.start)}, {}
         for number in stage:
-            used[number] = layout.around(made[number], layout.bank(number).synthesis.margin, number)
+            used[number] = self.layout.around(made[number], self.layout.bank(number).synthesis.margin, number)
             made[number + 1] = used[number].coarser(2)
-        luminance = self.terms[0].tile(stage, layout.around(used[last], self.reach or 0, last))
-        tiles = [luminance, *(term.tile(stage, used[last]) for term in self.terms[1:])]
-        change = Patch(coarser)
+        return made, used
+
+    def _ascend(self, coarser: Array, store: Store, maps: Maps | None, stage: range, cells: Window) -> None:
+        layout, last = self.layout, stage[-1]
+        made, used = self._windows(stage, cells)
+        luminance = self.luminance.tile(stage, layout.around(used[last], self.reach or 0, last))
+        change, chroma = Patch(coarser), [term.planes.tile(stage, used[last]) for term in self.terms[1:]]
         for number in reversed(stage):
-            window, bank = used[number], layout.bank(number)
-            weights, known = self._weigh(number, window, luminance)
+            window = used[number]
+            weights, bands = self._weigh(number, window, luminance)
             if maps:
                 maps.record(number, weights, cells.finer(1 << last - number))
-            gains = self._sampled(self.plan.gains[number], number, window) if number in self.plan.gains else None
-            samples = made[number].finer(bank.synthesis.step)
-            finer = np.empty((len(coarser), *samples.shape), np.float32)
-            sums = (
-                bands
-                for term, tile in zip(self.terms, tiles, strict=True)
-                for bands in term.change(
-                    known if known and tile is luminance else tile.patch(number, window), weights, gains, window
+            gains = self._sampled(self.plan.gains.get(number), number, window)
+            own = zip(self.terms, [bands, *(tile.patch(number, window) for tile in chroma)], strict=True)
+            sums = [plane for term, planes in own for plane in term.change(planes, weights, gains, window)]
+            change = image_of(layout.bank(number), change, sums, window, made[number])
+        self._store(store, change, luminance.inputs[1] if stage.start == 1 else None)
+
+    def _expand(self, coarser: Array, store: Store, maps: Maps | None, stage: range, cells: Window) -> None:
+        """The fine levels when one smooth map weighs them all: their subbands add up to the image less its low-pass."""
+        assert self.plan.weights
+        grid, (made, used) = stage[-1], self._windows(stage, cells)
+
+        def expanded(lowpass: Array) -> Patch:
+            image = Patch(lowpass)
+            for number in reversed(stage):
+                image = image_of(self.layout.bank(number), image, None, used[number], made[number])
+            return image
+
+        change, pixels = expanded(coarser), []
+        weights, gains = (
+            self._sampled(by_level.get(grid), 0, change.window) for by_level in (self.plan.weights, self.plan.gains)
+        )
+        for term, own in self._by_term(change):
+            pixels.append(term.planes.read(change.window))
+            detail = expanded(term.planes.lowpasses[grid])
+            np.subtract(pixels[-1].values, detail.values, detail.values)
+            term.add_change(own, detail, weights, gains)
+        if maps:
+            for number in stage:
+                maps.record(
+                    number,
+                    self._sampled(self.plan.weights[grid], number, used[number]),
+                    cells.finer(1 << grid - number),
                 )
-            )
-            for plane, bands in enumerate(sums):
-                synthesise_into(
-                    bank, change.part(plane), Patch(bands, window.top, window.left), made[number], finer[plane]
-                )
-            change = Patch(finer, samples.top, samples.left)
-        if stage.start == 1 and self.plan.overshoot is not None:
-            pixels = luminance.pixels
+        self._store(store, change, pixels[0])
+
+    def _store(self, store: Store, change: Patch, pixels: Patch | None) -> None:
+        if pixels and self.plan.overshoot is not None:
             at = change.top - pixels.top, change.left - pixels.left
             _confine(change.values[0], pixels.values, at, self.base, np.float32(self.plan.overshoot))
         store(change.window, change.values)
 
-    def _sampled(self, maps: Array, number: int, window: Window) -> Patch:
+    def _sampled(self, maps: Array | None, number: int, window: Window) -> Any:
+        """A patch of (sources, 1, h, w) on a level's cells, or on pixels for level 0. None for None."""
+        if maps is None:
+            return None
         patch = sampled(maps, self.layout.cells(number), window)
         return patch._replace(values=plain(patch.values)[:, None])
 
-    def _weigh(self, number: int, inner: Window, luminance: Tile) -> tuple[Patch, Patch | None]:
-        """The weights, and the luminance's subbands if the rule needed them."""
+    def _weigh(self, number: int, inner: Window, luminance: Tile) -> tuple[Patch, Patch]:
+        """The weights, and the luminance's subbands."""
         if self.plan.weights:
-            return self._sampled(self.plan.weights[number], number, inner), None
+            return self._sampled(self.plan.weights[number], number, inner), luminance.patch(number, inner)
         window = self.layout.around(inner, self.reach or 0, number)
         level = Level(
             number, self.layout.grid, window, inner, luminance.bands, self.survey.measures[number], self.plan.notes

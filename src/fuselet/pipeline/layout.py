@@ -8,7 +8,7 @@ from fuselet.dtcwt.transform import padded_shape
 from fuselet.runtime.windows import Shape, Window, tiles
 
 MOST_WHOLE_CELLS = 2_000_000  # of the finest level whose low-pass image and maps are held whole
-TILE_CELLS = (72, 256)  # at a stage's last level: small enough for the cache, large beside the margins
+TILE_CELLS = (40, 256)  # at a stage's last level: small enough for the cache, large beside the margins
 
 
 @dataclass(frozen=True)

@@ -23,28 +23,22 @@ class Planes:
     """Writes a window of pixels into a (count, h, w) array."""
     lowpasses: dict[int, Array] = field(default_factory=dict)
 
-    def tile(self, stage: range, cells: Window, minus: int | None = None) -> "Tile":
-        """Ready to give the subbands under these cells of the stage's last level.
+    def read(self, window: Window) -> Patch:
+        pixels = Patch(np.empty((self.count, *window.shape), np.float32), window.top, window.left)
+        self.fill(window, pixels.values)
+        return pixels
 
-        With `minus`, they are those of the other planes' differences from that one.
-        """
+    def tile(self, stage: range, cells: Window) -> "Tile":
+        """Ready to give the subbands under these cells of the stage's last level."""
         layout, needed = self.layout, {}
-        for level in reversed(stage):
-            cells = needed[level - 1] = layout.around(cells, layout.bank(level).analysis.margin, level).finer(2)
         inputs = {level + 1: Patch(lowpass) for level, lowpass in self.lowpasses.items()}
         if stage.start == 1:
-            inputs[1] = Patch(np.empty((self.count, *cells.shape), np.float32), cells.top, cells.left)
-            self.fill(cells, inputs[1].values)
-        first = inputs[stage.start]
-        if minus is not None:
-            samples = cells if stage.start == 1 else cells.finer(2)
-            planes, differences = first.crop(samples), np.empty((self.count - 1, *samples.shape), np.float32)
-            np.subtract(planes[:minus], planes[minus], differences[:minus])
-            np.subtract(planes[minus + 1 :], planes[minus], differences[minus:])
-            inputs = {stage.start: Patch(differences, samples.top, samples.left)}
-        for level in stage[:-1]:
-            inputs[level + 1] = lowpass_of(layout.bank(level), inputs[level], needed[level])
-        return Tile(layout, inputs, first)
+            for level in reversed(stage):
+                cells = needed[level - 1] = layout.around(cells, layout.bank(level).analysis.margin, level).finer(2)
+            inputs[1] = self.read(cells)
+            for level in stage[:-1]:
+                inputs[level + 1] = lowpass_of(layout.bank(level), inputs[level], needed[level])
+        return Tile(layout, inputs)
 
     def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
         """Compute the low-pass images, and on the way whatever a rule measures."""
@@ -80,8 +74,6 @@ class Tile:
     layout: Layout
     inputs: dict[int, Patch]
     """By level: the planes that it analyses."""
-    pixels: Patch
-    """The planes themselves, in the first stage."""
 
     def patch(self, level: int, cells: Window) -> Patch:
         return bands_of(self.layout.bank(level), self.inputs[level], cells)

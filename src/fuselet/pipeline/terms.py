@@ -7,8 +7,8 @@ import numpy as np
 
 from fuselet.pipeline.colour import Source
 from fuselet.pipeline.layout import Layout
-from fuselet.pipeline.planes import Planes, Tile, chroma_planes
-from fuselet.pipeline.weighted_sum import weighted_sum
+from fuselet.pipeline.planes import Planes, chroma_planes
+from fuselet.pipeline.weighted_sum import add_weighted, weighted_sum
 from fuselet.rules.arithmetic import shares
 from fuselet.rules.protocol import Plan
 from fuselet.runtime.kernel import Array, plain
@@ -22,43 +22,38 @@ class Term:
     """The sources that have a say."""
     base: int
     """The base's place among them."""
-    relative: bool
-    """Whether only the others' differences from the base are transformed, which needs weights that sum to 1."""
-    subtract: bool = False
-    """Whether the planes still have to be made so."""
+    relative: bool = False
+    """Whether the planes are the others' differences from the base, which needs weights that sum to 1."""
 
-    def tile(self, stage: range, cells: Window) -> Tile:
-        return self.planes.tile(stage, cells, self.base if self.subtract else None)
+    @property
+    def owners(self) -> list[int]:
+        return [k for k in range(len(self.members)) if k != self.base or not self.relative]
 
-    def lowpass_change(self, weights: Array) -> Array:
-        weights, lowpass = self._among_members(weights), self.planes.lowpasses[self.planes.layout.levels]
-        if self.relative and not self.subtract:
-            weights = np.delete(weights, self.base, axis=0)
-        lowpass = lowpass.reshape(len(weights), -1, *lowpass.shape[1:])
-        if len(weights) < len(self.members):
-            return (weights[:, None] * lowpass).sum(axis=0)
-        base, surplus = lowpass[self.base], np.round(weights.sum(axis=0) - 1, 5)  # rounding error is no surplus
-        return (weights[:, None] * (lowpass - base)).sum(axis=0) + surplus * base
+    @property
+    def count(self) -> int:
+        """Of the change's planes."""
+        return self.planes.count // len(self.owners)
 
     def change(self, bands: Patch, weights: Patch, gains: Patch | None, window: Window) -> Array:
-        """(planes, 6, h, w), from all the planes' subbands and all the sources' weights."""
-        if gains or len(self.members) < len(weights.values):
-            own = self._among_members(weights.crop(window)) * (gains.crop(window)[self.members] if gains else 1)
-            weights = Patch(plain(own, own.dtype), window.top, window.left)
-        others = [k for k in range(len(self.members)) if k != self.base or not self.relative]
-        grouped = bands._replace(values=bands.values.reshape(len(others), -1, *bands.values.shape[1:]))
-        return weighted_sum(grouped, weights, others, window, self.base)
+        """(count, 6, h, w), from all the planes' subbands and all the sources' weights."""
+        return weighted_sum(self._by_owner(bands), self._own(weights, gains, window), self.owners, window, self.base)
 
-    def _among_members(self, weights: Array) -> Array:
-        if len(self.members) == len(weights):
+    def add_change(self, out: Patch, images: Patch, weights: Patch, gains: Patch | None) -> None:
+        """The same for images in place of subbands, added to `out`."""
+        add_weighted(out, self._by_owner(images), self._own(weights, gains, out.window), self.owners, self.base)
+
+    def _by_owner(self, planes: Patch) -> Patch:
+        return planes._replace(values=planes.values.reshape(len(self.owners), -1, *planes.values.shape[1:]))
+
+    def _own(self, weights: Patch, gains: Patch | None, window: Window) -> Patch:
+        if not gains and len(self.members) == len(weights.values):
             return weights
-        chosen = plain(weights[self.members], weights.dtype)
-        return shares(np.abs(chosen.view(np.float32))).view(chosen.dtype)
-
-
-def luminance_term(planes: Planes, base: int, plan: Plan, sums_to_one: bool) -> Term:
-    relative = sums_to_one and bool(plan.weights) and not plan.gains and planes.count > 1
-    return Term(planes, list(range(planes.count)), base, relative, subtract=relative)
+        own = plain(weights.crop(window)[self.members], weights.values.dtype)
+        if len(self.members) < len(weights.values):
+            own = shares(np.abs(own.view(np.float32))).view(own.dtype)
+        return Patch(
+            plain(own * gains.crop(window)[self.members], own.dtype) if gains else own, window.top, window.left
+        )
 
 
 def chroma_term(layout: Layout, sources: Sequence[Source], plan: Plan, sums_to_one: bool) -> Term | None:

@@ -58,3 +58,33 @@ def _accumulate(
                     for x in range(unsigned(width)):
                         term = factors[x] * bands[k, plane, band, row, left + x]
                         out[plane, band, y, x] = out[plane, band, y, x] + term if k else term
+
+
+def add_weighted(out: Patch, images: Patch, weights: Patch, owners: list[int], minus: int) -> None:
+    """Add the same sum of (owners, planes, h, w) images, over all of `out`."""
+    images_at, weights_at = ((out.top - patch.top, out.left - patch.left) for patch in (images, weights))
+    _add(out.values, images.values, images_at, weights.values, weights_at, np.array(owners), minus)
+
+
+@kernel
+def _add(
+    out: Array,
+    images: Array,
+    images_at: tuple[int, int],
+    weights: Array,
+    weights_at: tuple[int, int],
+    owners: Array,
+    minus: int,
+) -> None:
+    planes, height, width = out.shape
+    left, start, total = unsigned(images_at[1]), unsigned(weights_at[1]), np.empty(width, np.float32)
+    for y in range(height):
+        row, weight_row = images_at[0] + y, weights_at[0] + y
+        for plane in range(planes):
+            total[:] = 0
+            for k, owner in enumerate(owners):
+                bias = np.float32(owner == minus)
+                for x in range(unsigned(width)):
+                    total[x] += (weights[owner, 0, weight_row, start + x] - bias) * images[k, plane, row, left + x]
+            for x in range(width):
+                out[plane, y, x] += total[x]

@@ -26,7 +26,7 @@ class Activities(BuiltIn):
 
     @property
     def filters(self) -> Filters:
-        return "near_sym_a", "qshift_06"
+        return "legall", "qshift_06"
 
     def depth(self, shape: Shape) -> int:
         """Leaves about 16 cells across."""

@@ -44,7 +44,7 @@ class Context(Activities):
         light = blurred(np.stack([pictures[0], filled(pictures[1], 1 - exclusive * differ)]), survey.cells(8))
         added = self.daylight * np.clip(1 - kept * light[0] / (light[1] + 1e-6), 0, 1)
         coarse = np.stack([kept, added])
-        weights = dict.fromkeys(range(1, survey.grid + 1), np.stack([kept, CRISP * added * (1 - exclusive)]))
+        weights = {survey.grid: np.stack([kept, CRISP * added * (1 - exclusive)])}
         lowpass = resized(coarse, survey.base.shape[1:])
         for level in range(survey.grid + 1, survey.levels + 1):
             lowpass, coarse = blurred(coarse, 1), pooled(blurred(coarse, 0.8), 1)
@@ -55,7 +55,9 @@ class Context(Activities):
             smooth *= ramp(blurred(pictures[0], survey.cells(6)), 0.75, 0.2)  # lamps need no more light
             change += resized(exclusive, base.shape) * (resized(smooth, base.shape) - change)
 
-        return Plan(lowpass, {"exclusive": exclusive}, weights, noise.excess().gains(found), retouch=retouch)
+        return Plan(
+            lowpass, {"exclusive": exclusive}, weights, noise.excess().gains(found, survey.grid), retouch=retouch
+        )
 
     def _witness(self, survey: Survey, pictures: Array, sigma: float) -> tuple[Array, Array, Array]:
         """Where the foreground alone must be shown, where the two differ, and where it shows more than noise."""

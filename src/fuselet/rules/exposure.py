@@ -39,7 +39,6 @@ class Exposure(Activities):
                 lowpass, exposed = exposed, pooled(blurred(exposed, 1), 1)
             if level >= survey.grid:
                 weights[level] = shares((blurred(contrast, 0.7) + 1e-3) ** self.selectivity * (exposed + 1e-3))
-        weights |= dict.fromkeys(range(1, survey.grid), weights[survey.grid])
 
         def retouch(base: Array, change: Array) -> None:
             gain = 2.0 ** (survey.grid - 1)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fuselet.dtcwt.banks import Filters
 from fuselet.propagation import propagate
 from fuselet.rules.activities import FAINT, Activities
 from fuselet.rules.arithmetic import ramp, softmax
@@ -47,6 +48,10 @@ class Focus(Activities):
     softness: float = parameter(0.06, Number(1e-3, 100))
     iterations: int = parameter(20, Count(0, 1000))
 
+    @property
+    def filters(self) -> Filters:
+        return "near_sym_a", "qshift_06"
+
     def sharpness(self, survey: Survey, grid: int) -> Array:
         """On the cells of a level. Pooling by power lets one sharp hair count in a large cell."""
         cells = survey.measures[1]["activity"].shape[1:]
@@ -62,7 +67,7 @@ class Focus(Activities):
             weights = self.choose(
                 self.sharpness(survey, survey.grid), survey.picture(survey.grid), None, workers
             ).weights
-        by_level = {level: pooled(weights, level - survey.grid) for level in range(1, survey.levels + 1)}
+        by_level = {level: pooled(weights, level - survey.grid) for level in survey.lowpasses}
         return Plan(resized(weights, survey.base.shape[1:]), weights=by_level, overshoot=0)
 
     def choose(

@@ -44,7 +44,7 @@ class Linked(Activities):
                 own = own + resized(self.from_coarser * belief, own.shape[1:])
             belief = propagate(own[:, None], self.penalty, self.iterations)[:, 0]
             weights[level] = softmax(belief, self.softness)
-        return weights | dict.fromkeys(range(1, grid), weights[grid])
+        return weights
 
 
 def regional(detail: ByLevel, shape: Shape) -> Array:
@@ -71,7 +71,7 @@ class Joint(Linked):
         return Plan(
             lowpass=self.lowpass(survey, detail),
             weights=self.decide(normalised(detail, found), survey.grid),
-            gains=excess.gains(found),
+            gains=excess.gains(found, survey.grid),
             overshoot=3 * float(excess.sigma.max()),
         )
 

@@ -59,13 +59,18 @@ class Noise:
         beyond = np.sqrt(np.square(self.sigma) - np.square(self.sigma).min())
         return Noise(beyond * ramp(beyond, *NOTICEABLE), self.filters)
 
-    def gains(self, activities: dict[int, Array]) -> dict[int, Array]:
-        """Wiener's, by level; none if there is no noise."""
-        return {
-            level: np.clip(1 - np.square(1.1 * self.activity(level)) / (window_mean(np.square(found), 3) + 1e-20), 0, 1)
-            for level, found in activities.items()
-            if level <= NOISY_LEVELS and self.sigma.any()
-        }
+    def gains(self, activities: dict[int, Array], grid: int) -> dict[int, Array]:
+        """Wiener's, by level, with one for all the levels up to `grid`; none if there is no noise."""
+        gains = {}
+        for level in range(grid, min(max(NOISY_LEVELS, grid), len(activities)) + 1) if self.sigma.any() else ():
+            # Each level has a quarter of the coefficients of the one before.
+            counts = {own: 4.0**-own for own in (range(1, grid + 1) if level == grid else [level])}
+            power = window_mean(
+                np.sum([count * np.square(activities[own]) for own, count in counts.items()], axis=0), 3
+            )
+            noise = np.sum([count * np.square(1.05 * self.activity(own)) for own, count in counts.items()], axis=0)
+            gains[level] = np.clip(1 - noise / (power + 1e-20), 0, 1)
+        return gains
 
 
 @cache

@@ -59,10 +59,10 @@ class Plan:
     notes: Mapping[str, Any] = field(default_factory=dict)
     """Anything that `Rule.weigh`, or the plan for the next frame of a video, needs."""
     weights: Mapping[int, Array] | None = None
-    """By level: (sources, h, w) weights, at its resolution or a half, a quarter… of it.
-    If they are given, `Rule.weigh` is not called, and one transform is saved."""
+    """By level, from `grid` on: (sources, h, w) weights on its cells. Those of `grid` serve the finer levels too.
+    If they are given, `Rule.weigh` is not called, and the result is made several times faster."""
     gains: Mapping[int, Array] = field(default_factory=dict)
-    """By level, shaped likewise: what each source's coefficients are first multiplied by, in every channel."""
+    """Likewise: what each source's detail is first multiplied by, in every channel."""
     overshoot: float | None = None
     """How far a pixel's luminance may leave the range of the sources' there. None sets no limit."""
     retouch: Callable[[Array, Array], None] | None = None

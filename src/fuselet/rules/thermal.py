@@ -53,6 +53,6 @@ class Thermal(Joint):
 
         # Glare and snow are toned down, without a dip, to leave room for something brighter.
         glare = 0.35 * ramp(blurred(np.delete(survey.base, self.infrared, axis=0).max(axis=0, initial=0), 1.5), 0.4, 1)
-        fine = dict.fromkeys(range(1, survey.grid + 1), favouring(plan.weights[survey.grid], self.infrared, hot))
+        fine = {survey.grid: favouring(plan.weights[survey.grid], self.infrared, hot)}
         lowpass = favouring(plan.lowpass, self.infrared, glare)
         return replace(plan, lowpass=lowpass, weights={**plan.weights, **fine}, overshoot=None, retouch=retouch)
