@@ -12,4 +12,5 @@ from .jobs.render import Fusion as Fusion
 from .jobs.stacks.stacking import Stacked as Stacked
 from .jobs.stacks.stacking import stack as stack
 from .jobs.stacks.stacking import stack_in_full as stack_in_full
+from .jobs.stream import Stream as Stream
 from .pipeline.maps import Maps as Maps

@@ -14,17 +14,19 @@ EDGE = 16  # zeros on either side of a row of messages: nothing arrives from out
 Rows = tuple[int, int, int]  # where the messages of the rows above, at and below a row start
 
 
-def propagate(evidence: Array, penalty: ArrayLike, iterations: int = 10, damping: float = 0.25) -> Array:
+def propagate(
+    evidence: Array, penalty: ArrayLike, iterations: int = 10, damping: float = 0.25, overwrite: bool = False
+) -> Array:
     """Beliefs for (labels, grids, h, w) evidence. Only their differences between labels have meaning.
 
     `penalty` is the price of a change of label between vertical and between horizontal neighbours;
     it broadcasts to (grids, 2). `damping` is the share of its old value that a message keeps.
-    A belief depends on the evidence up to `iterations` nodes away.
+    A belief depends on the evidence up to `iterations` nodes away. `overwrite` may reuse its memory.
     """
     evidence = plain(evidence)
     penalties = np.empty((evidence.shape[1], 2), np.float32)
     penalties[:] = penalty
-    beliefs = np.empty_like(evidence)
+    beliefs = evidence if overwrite else np.empty_like(evidence)
     _propagate(evidence.ravel(), evidence.shape, penalties, iterations, np.float32(1 - damping), beliefs.ravel())
     return beliefs
 

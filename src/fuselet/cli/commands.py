@@ -33,6 +33,8 @@ def fuse(
         str | None, Option(metavar="thermal|medical|exposure", help="Scale unlike sources for display.")
     ] = None,
     align: shared.Align = False,
+    sequence: shared.Sequence = False,
+    fps: shared.Fps = None,
     each: shared.Each = False,
     rule: shared.Rule = None,
     parameters: shared.Parameters = None,
@@ -80,6 +82,8 @@ def enhance(
     background: Annotated[list[str], Option(metavar="DAY", help="The same view by day. May be repeated.")],
     output: shared.Output,
     align: shared.Align = False,
+    sequence: shared.Sequence = False,
+    fps: shared.Fps = None,
     rule: shared.Rule = None,
     parameters: shared.Parameters = None,
     levels: shared.Levels = None,

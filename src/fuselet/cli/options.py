@@ -11,7 +11,7 @@ from fuselet.errors import InputError
 
 METHOD, OUTPUT = "Method", "Output"
 
-Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Files, a folder or wildcards.")]
+Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Files, a folder, wildcards or videos.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write; its ending picks the format.")]
 Rule = Annotated[
     str | None,
@@ -28,10 +28,14 @@ Settings = Annotated[Path | None, Option(help="A TOML file with a rule and its p
 Dataset = Annotated[Path, Argument(help="A folder per scene, or folders such as ir/ and vi/ with matching names.")]
 Task = Annotated[str | None, Option(metavar="fuse|enhance", help="The job to run; fuse by default.")]
 Align = Annotated[bool, Option("--align", help="Bring the pictures into register first.")]
+Sequence = Annotated[bool, Option("--sequence", help="Each source folder is a run of video frames.")]
+Fps = Annotated[float | None, Option(help="Their frames per second; 25 by default.")]
 Each = Annotated[bool, Option("--each", help="The sources are folders of separate jobs, and the output is a folder.")]
 Maps = Annotated[Path | None, Option(metavar="DIR", help="Also write the weights as pictures.", rich_help_panel=OUTPUT)]
 Depth = Annotated[int | None, Option(help="Bits per sample: 8, 16, or 32 for floats.", rich_help_panel=OUTPUT)]
-Quality = Annotated[int | None, Option(help="JPEG and WebP quality, 1 to 100; 95 by default.", rich_help_panel=OUTPUT)]
+Quality = Annotated[
+    int | None, Option(help="JPEG, WebP and video quality, 1 to 100; 95 by default.", rich_help_panel=OUTPUT)
+]
 Compression = Annotated[
     str | None, Option(help="For TIFF: none (the default), lzw, deflate or packbits.", rich_help_panel=OUTPUT)
 ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from fuselet.errors import InputError
 from fuselet.formats.frame import Metadata
-from fuselet.formats.writing import TIFF, format_of
+from fuselet.formats.writing import FORMATS, TIFF, Format
 from fuselet.jobs.pictures import full_scale
 from fuselet.jobs.sources import DEPTHS, Target
 
@@ -15,12 +15,19 @@ logger = logging.getLogger(__name__)
 
 
 def fitting_depth(
-    output: Path, shape: tuple[int, ...], target: Target, has_gaps: bool, metadata: Metadata, depth: int | None
+    output: Path,
+    kind: Format,
+    shape: tuple[int, ...],
+    target: Target,
+    has_gaps: bool,
+    metadata: Metadata,
+    depth: int | None,
 ) -> int | None:
     """The depth to ask of a job whose (H, W, C) result would otherwise be `target`."""
-    kind = format_of(output)
 
-    def refusal(what: str, instead: str = "a TIFF (.tif)") -> InputError:
+    def refusal(
+        what: str, instead: str = "a TIFF (.tif)" if kind in FORMATS.values() else "an .mkv, or a folder of frames"
+    ) -> InputError:
         return InputError(f"{output}: {kind.name} cannot hold {what}; write {instead}")
 
     if kind.channels and shape[2] not in kind.channels:

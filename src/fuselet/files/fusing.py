@@ -9,17 +9,20 @@ from typing import Unpack
 from fuselet.errors import InputError
 from fuselet.files.batch import run_on_namesakes
 from fuselet.files.destination import check_destination
+from fuselet.files.filming import film
 from fuselet.files.fitting import fitting_depth
 from fuselet.files.listing import PathLike, Paths, as_paths, entries
-from fuselet.files.loading import inherited, load, require_same_calibration, source_paths
+from fuselet.files.loading import inherited, load, load_paths, require_same_calibration, source_paths
 from fuselet.files.map_pictures import MAP_NAMES, map_pictures
 from fuselet.files.options import Job, Options
 from fuselet.formats.frame import Frame
-from fuselet.formats.reading import open_together
+from fuselet.formats.reading import is_video, open_together
+from fuselet.formats.writing import format_of
 from fuselet.jobs import enhancement, fusion
 from fuselet.jobs.pictures import Picture, require_same_size
 from fuselet.jobs.presets import check_preset
 from fuselet.jobs.render import Recipe, render
+from fuselet.jobs.stream import Stream
 
 
 def fuse(
@@ -30,12 +33,15 @@ def fuse(
     maps: PathLike | None = None,
     align: bool = False,
     each: bool = False,
+    sequence: bool = False,
+    fps: float = 25,
     **options: Unpack[Options],
 ) -> Path:
     """Fuse the pictures in files, a folder or wildcards, and return the output's path.
 
     `maps` is a folder for pictures of the weights. With `each`, the paths are folders whose pictures are paired
-    by name, and the output is a folder.
+    by name, and the output is a folder. Videos give a video or a folder of frames, and so with `sequence` do
+    folders, each a run of frames at `fps`.
     """
     job, output = Job(**options), Path(output)
     rule, levels = job.method(check_preset(preset) or fusion.DEFAULT_RULE)
@@ -50,7 +56,11 @@ def fuse(
             raise InputError(f"{frames[0].name} is only one picture; give two or more to fuse")
         _run(job, frames, partial(fusion.recipe, rule=rule, preset=preset, align=align), preset, levels, output, maps)
 
-    if each:
+    if _is_footage(as_paths(paths), sequence, each or maps is not None):
+        if len(as_paths(paths)) < 2:
+            raise InputError("give two or more videos, or folders of frames, to fuse")
+        film(Stream(rule, preset, levels, job.workers, align=align), job, as_paths(paths), output, sequence, fps)
+    elif each:
         run_on_namesakes(run, job, as_paths(paths), output, maps)
     else:
         run(job, source_paths(paths), output, maps)
@@ -64,16 +74,33 @@ def enhance(
     *,
     align: bool = False,
     maps: PathLike | None = None,
+    sequence: bool = False,
+    fps: float = 25,
     **options: Unpack[Options],
 ) -> Path:
-    """Put a night picture in the context of day pictures of the same view, and return the output's path."""
-    job, output, sources = Job(**options), Path(output), source_paths(foreground)
+    """Put a night picture or video in the context of day pictures of the same view, and return the output's path."""
+    job, output = Job(**options), Path(output)
     rule, levels = job.method(enhancement.DEFAULT_RULE)
+    backgrounds = [path for given in as_paths(background) for path in source_paths(given)]
+    if _is_footage([Path(foreground)], sequence, maps is not None):
+        stream = Stream(rule, None, levels, job.workers, background=load_paths(backgrounds, job.workers), align=align)
+        film(stream, job, [Path(foreground)], output, sequence, fps, backgrounds)
+        return output
+    sources = source_paths(foreground)
     if len(open_together(sources)) > 1:
-        raise InputError(f"{foreground} holds several pictures; give one foreground")
-    frames = open_together(sources + [path for given in as_paths(background) for path in source_paths(given)])
+        raise InputError(
+            f"{foreground} holds several pictures; give one, or pass --sequence if they are a video's frames"
+        )
+    frames = open_together(sources + backgrounds)
     _run(job, frames, partial(enhancement.recipe, rule=rule, align=align), None, levels, output, maps, importance=True)
     return output
+
+
+def _is_footage(paths: Sequence[Path], sequence: bool, for_stills: bool) -> bool:
+    found = sequence or any(map(is_video, paths))
+    if found and for_stills:
+        raise InputError("--each and --maps are for still pictures, not for videos or --sequence")
+    return found
 
 
 def _run(
@@ -104,7 +131,9 @@ def _run(
         picture.is_grey or (preset == "thermal" and k == recipe.prepared.infrared) for k, picture in enumerate(pictures)
     ]
     metadata = inherited(frames, grey, recipe.shape[2])
-    depth = fitting_depth(output, recipe.shape, recipe.prepared.target, recipe.has_gaps, metadata, job.depth)
+    depth = fitting_depth(
+        output, format_of(output), recipe.shape, recipe.prepared.target, recipe.has_gaps, metadata, job.depth
+    )
     result = render(recipe, levels, job.workers, depth, maps is not None)
     job.save(output, result.image, metadata, result.mask, any(picture.has_alpha for picture in pictures))
     if maps is not None and result.maps:

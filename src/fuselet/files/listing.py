@@ -42,7 +42,10 @@ def expand(paths: Paths) -> list[Path]:
     given = as_paths(paths)
     folders = [path for path in given if os.path.isdir(path)]  # noqa: PTH112 (Path.is_dir can raise)
     if len(folders) > 1:
-        raise InputError(f"{folders[0]} and {folders[1]} are both folders; pass --each to run one job after another")
+        raise InputError(
+            f"{folders[0]} and {folders[1]} are both folders; pass --each for separate jobs, or "
+            "--sequence if they hold the frames of videos"
+        )
     files = []
     for path in given:
         if path in folders:

@@ -106,7 +106,13 @@ def _stack_one(job: Job, sources: list[Path], request: Request) -> None:
             metadata = inherited([group[k] for k in order], [digests[k].is_grey for k in order], group[0].channels)
             gaps = all(digest.present is not None for digest in digests)
             depth = fitting_depth(
-                request.output, (*found.shape, group[0].channels), found.target, gaps, metadata, job.depth
+                request.output,
+                format_of(request.output),
+                (*found.shape, group[0].channels),
+                found.target,
+                gaps,
+                metadata,
+                job.depth,
             )
             results.append(found.finish(depth, len(request.outputs) > 1, painted))
     metadata = cropped(metadata, results[0].window)

@@ -1,11 +1,12 @@
 """Choose a file's reader."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.formats import camera, dicom, geo, stills
+from fuselet.formats import camera, dicom, geo, stills, video
 from fuselet.formats.frame import Frame, naming
 from fuselet.runtime.limits import check_size
 
@@ -22,6 +23,8 @@ SIGNATURES = {
     "openexr": rb"v/1\x01",
     "avif": rb"....ftyp(....){0,8}avi[fs]",
     "heic": rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
+    "video": rb"....(ftyp(?!crx )|moov|mdat|wide)|\x1a\x45\xdf\xa3|RIFF....AVI "
+    rb"|\x00\x00\x01\xba|(....)?G.{187}(....)?G",
 }
 PICTURE_SUFFIXES = camera.RAW_SUFFIXES | {
     f".{name}"
@@ -32,8 +35,7 @@ PICTURE_SUFFIXES = camera.RAW_SUFFIXES | {
 }
 
 
-def open_frames(path: Path) -> list[Frame]:
-    """The pictures in a file, from its headers alone."""
+def kind_of(path: Path) -> str | None:
     with naming(path, "read"):
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file")
@@ -41,7 +43,16 @@ def open_frames(path: Path) -> list[Frame]:
             start = file.read(256)
     if not start:
         raise InputError(f"{path} is empty; copy or export it again")
-    kind = next((kind for kind, signature in SIGNATURES.items() if re.match(signature, start, re.DOTALL)), None)
+    return next((kind for kind, signature in SIGNATURES.items() if re.match(signature, start, re.DOTALL)), None)
+
+
+def is_video(path: Path) -> bool:
+    return os.path.isfile(path) and kind_of(path) == "video"  # noqa: PTH113 (Path.is_file can raise)
+
+
+def open_frames(path: Path) -> list[Frame]:
+    """The pictures in a file, from its headers alone."""
+    kind = kind_of(path)
     if kind in ("tiff", None) and path.suffix.lower() in camera.RAW_SUFFIXES:
         frames = camera.open_raw(path)
     elif kind == "tiff":
@@ -51,7 +62,12 @@ def open_frames(path: Path) -> list[Frame]:
     elif kind is None:
         raise InputError(f"{path} is not an image, or is in an unknown format; save it as TIFF, PNG or JPEG")
     else:
-        special = {"dicom": dicom.open_frames, "avif": camera.open_avif, "heic": camera.open_heic}
+        special = {
+            "dicom": dicom.open_frames,
+            "avif": camera.open_avif,
+            "heic": camera.open_heic,
+            "video": video.open_frames,
+        }
         frames = special[kind](path) if kind in special else stills.open_frames(path, kind)
     check_size(path, (*frames[0].shape, frames[0].channels))
     return frames

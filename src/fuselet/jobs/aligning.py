@@ -12,6 +12,7 @@ from fuselet.errors import InputError
 from fuselet.jobs.pictures import Picture, full_scale, same_size
 from fuselet.jobs.sources import in_common_units, integer_limits
 from fuselet.pipeline.colour import Source
+from fuselet.rules.history import STILL, History
 from fuselet.rules.maps import resized
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.windows import Window, strips
@@ -29,18 +30,22 @@ def thumbnail_of(source: Source, most_pixels: int = MOST_THUMBNAIL_PIXELS) -> Th
     return Thumbnail.of(grey, factor, source.units.span / full_scale(source.pixels.dtype))
 
 
-def aligned(pictures: Sequence[Picture], reference: int = 0) -> list[Picture]:
+def aligned(pictures: Sequence[Picture], reference: int = 0, history: History = STILL) -> list[Picture]:
     """What a moved picture no longer covers becomes a gap in it."""
     sources = [in_common_units([picture]).sources[0] for picture in same_size(pictures)]
-    fixed, moved = thumbnail_of(sources[reference]), []
-    for index, (picture, source) in enumerate(zip(pictures, sources, strict=True)):
-        warp = np.eye(3) if index == reference else register(fixed, thumbnail_of(source))
-        if warp is None:
-            raise InputError(
-                f"cannot align {picture.name} with {pictures[reference].name}; they have too little in common"
-            )
-        moved.append(warped_picture(picture, source, warp if displacement(warp, picture.shape) > 4 * UNMOVED else None))
-    return moved
+
+    def find() -> list[Array | None]:
+        fixed, warps = thumbnail_of(sources[reference]), []
+        for index, (picture, source) in enumerate(zip(pictures, sources, strict=True)):
+            warp = np.eye(3) if index == reference else register(fixed, thumbnail_of(source))
+            if warp is None:
+                raise InputError(
+                    f"cannot align {picture.name} with {pictures[reference].name}; they have too little in common"
+                )
+            warps.append(warp if displacement(warp, picture.shape) > 4 * UNMOVED else None)
+        return warps
+
+    return list(map(warped_picture, pictures, sources, history.once("warps", find)))
 
 
 def warped_picture(picture: Picture, source: Source, warp: Array | None, window: Window | None = None) -> Picture:

@@ -10,11 +10,13 @@ from fuselet.errors import InputError
 from fuselet.jobs.aligning import aligned
 from fuselet.jobs.gaps import union_of
 from fuselet.jobs.pictures import Image, Masks, Picture, checked
+from fuselet.jobs.presets import display_scale
 from fuselet.jobs.render import Fusion, Recipe, render
-from fuselet.jobs.sources import Prepared, in_common_units
+from fuselet.jobs.sources import in_common_units
 from fuselet.jobs.tone import lift_towards, lifted
 from fuselet.rules.catalogue import find_rule
 from fuselet.rules.context import Context
+from fuselet.rules.history import STILL, History
 from fuselet.rules.importance import WithImportance
 from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
@@ -62,25 +64,22 @@ def enhance_in_full(
     return render(recipe(checked([foreground, *backgrounds], masks), rule, align), levels, workers, depth, maps)
 
 
-def recipe(pictures: Sequence[Picture], rule: str | Rule | None, align: bool = False) -> Recipe:
-    """From the foreground and the backgrounds."""
-    chosen = enhancing_rule(rule)
-    pictures = aligned(pictures) if align else pictures
-    prepared = in_common_units([pictures[0], combined(pictures[1:])])
-    return Recipe(
-        lit_up(prepared, lift_towards(*prepared.sources)) if isinstance(chosen, Context) else prepared, chosen
-    )
-
-
-def enhancing_rule(rule: str | Rule | None) -> Rule:
+def recipe(
+    pictures: Sequence[Picture], rule: str | Rule | None, align: bool = False, history: History = STILL
+) -> Recipe:
+    """From the foreground and the backgrounds, which in a video are looked at only with its first frame."""
     chosen = find_rule(rule or DEFAULT_RULE)
-    return chosen if isinstance(chosen, Context) else WithImportance(chosen)
-
-
-def lit_up(prepared: Prepared, lift: float) -> Prepared:
-    """The sources as `Context` wants them: the foreground brightened, and the base of the result."""
+    background = history.once("background", lambda: combined((aligned(pictures) if align else pictures)[1:]))
+    pair = [pictures[0], background]
+    prepared = in_common_units(pair, None if history is STILL else history.once("units", lambda: display_scale(pair)))
+    if not isinstance(chosen, Context):
+        return Recipe(prepared, WithImportance(chosen), history)
     night, day = prepared.sources
-    return replace(prepared, sources=[lifted(night, lift).in_colours_of(day), day])
+    # Brightened, and with a say in the colour, which makes it the base of the result.
+    night = lifted(night, history.number("lift", lift_towards(night, day))).in_colours_of(day)
+    return Recipe(
+        replace(prepared, sources=[night, day]), chosen, history, history is not STILL and background.mask is None
+    )
 
 
 def combined(backgrounds: Sequence[Picture]) -> Picture:

@@ -7,6 +7,7 @@ from fuselet.jobs.pictures import Image, Masks, Picture, checked
 from fuselet.jobs.presets import check_preset, prepare
 from fuselet.jobs.render import Fusion, Recipe, render
 from fuselet.rules.catalogue import find_rule
+from fuselet.rules.history import STILL, History
 from fuselet.rules.protocol import Rule
 from fuselet.rules.thermal import Thermal
 from fuselet.runtime.kernel import Array
@@ -60,7 +61,15 @@ def fuse_in_full(
     return render(recipe(checked(sources, masks), rule, preset, align), levels, workers, depth, maps)
 
 
-def recipe(pictures: Sequence[Picture], rule: str | Rule | None, preset: str | None, align: bool = False) -> Recipe:
+def recipe(
+    pictures: Sequence[Picture],
+    rule: str | Rule | None,
+    preset: str | None,
+    align: bool = False,
+    history: History = STILL,
+) -> Recipe:
     chosen = find_rule(check_preset(preset) or DEFAULT_RULE if rule is None or rule == DEFAULT_RULE else rule)
-    prepared = prepare(pictures, preset, align)
-    return Recipe(prepared, replace(chosen, infrared=prepared.infrared) if isinstance(chosen, Thermal) else chosen)
+    prepared = prepare(pictures, preset, align, history)
+    return Recipe(
+        prepared, replace(chosen, infrared=prepared.infrared) if isinstance(chosen, Thermal) else chosen, history
+    )

@@ -15,6 +15,7 @@ from fuselet.jobs.ghosts import without_ghosts
 from fuselet.jobs.pictures import Picture, full_scale
 from fuselet.jobs.sources import Prepared, Target, as_sources, common_dtype, in_common_units, uses_full_scale
 from fuselet.pipeline.colour import RGB, Units
+from fuselet.rules.history import STILL, History
 from fuselet.rules.maps import quantile, resized
 from fuselet.runtime.kernel import Array
 
@@ -30,48 +31,69 @@ def check_preset(preset: str | None) -> str | None:
     return preset
 
 
-def prepare(pictures: Sequence[Picture], preset: str | None, align: bool = False) -> Prepared:
+def prepare(pictures: Sequence[Picture], preset: str | None, align: bool = False, history: History = STILL) -> Prepared:
     if check_preset(preset) == "thermal":
-        return thermal(pictures, align)  # it has to make the sizes equal first
-    return PRESETS.get(preset or "", in_common_units)(aligned(pictures) if align else pictures)
+        return thermal(pictures, history, align)  # it has to make the sizes equal first
+    return PRESETS.get(preset or "", plain)(aligned(pictures, 0, history) if align else pictures, history)
 
 
-def thermal(pictures: Sequence[Picture], align: bool = False) -> Prepared:
+def plain(pictures: Sequence[Picture], history: History) -> Prepared:
+    if history is STILL:
+        return in_common_units(pictures)
+    is_8_bit = common_dtype(pictures) == np.uint8
+    return in_common_units(
+        pictures, Units(0, 255) if is_8_bit else _steady(history, "range", in_common_units(pictures).target.units)
+    )
+
+
+def thermal(pictures: Sequence[Picture], history: History = STILL, align: bool = False) -> Prepared:
     """The result has the visible picture's size, and is 8-bit if that is, and otherwise 16-bit."""
-    index = _infrared_index(pictures)
+    index = history.once("infrared", lambda: _infrared_index(pictures))
     visible = [picture for k, picture in enumerate(pictures) if k != index] or list(pictures)
     infrared, units = _stretched(pictures[index])
+    units = _steady(history, "infrared", units)
     ordered = [*pictures[:index], _resized_to(infrared, visible[0]), *pictures[index + 1 :]]
-    ordered = aligned(ordered, list(pictures).index(visible[0])) if align else ordered
+    ordered = aligned(ordered, list(pictures).index(visible[0]), history) if align else ordered
     margin = units.span * (1 / INFRARED_SPAN - 1) / 2
     scales = [
-        Units(units.black - margin, units.white + margin) if k == index else display_units(picture)
+        Units(units.black - margin, units.white + margin)
+        if k == index
+        else _steady(history, f"visible {k}", display_units(picture))
         for k, picture in enumerate(pictures)
     ]
     return Prepared(ordered, as_sources(ordered, scales), _display_target(visible), index)
 
 
-def medical(pictures: Sequence[Picture]) -> Prepared:
+def medical(pictures: Sequence[Picture], history: History) -> Prepared:
     """The result is 8-bit if every source is, and otherwise 16-bit."""
     windowed, scales = zip(*map(_windowed_scan, pictures), strict=True)
-    return Prepared(windowed, as_sources(windowed, scales), _display_target(pictures))
+    steady = [_steady(history, f"scan {k}", units) for k, units in enumerate(scales)]
+    return Prepared(windowed, as_sources(windowed, steady), _display_target(pictures))
 
 
-def exposure(pictures: Sequence[Picture]) -> Prepared:
+def exposure(pictures: Sequence[Picture], history: History) -> Prepared:
     """The result has the sources' type and units."""
-    scale = full_scale(common_dtype(pictures))
-    own = [(display_units(picture), scale / full_scale(picture.pixels.dtype)) for picture in pictures]
-    prepared = in_common_units(
-        pictures, Units(min(units.black * gain for units, gain in own), max(units.white * gain for units, gain in own))
-    )
+    prepared = in_common_units(pictures, _steady(history, "display", display_scale(pictures)))
     return replace(prepared, sources=without_ghosts(prepared.sources))
 
 
-PRESETS: dict[str, Callable[[Sequence[Picture]], Prepared]] = {
+PRESETS: dict[str, Callable[[Sequence[Picture], History], Prepared]] = {
     "thermal": thermal,
     "medical": medical,
     "exposure": exposure,
 }
+
+
+def _steady(history: History, name: str, units: Units) -> Units:
+    black = history.number(f"{name} black", units.black)
+    return Units(black, black + history.number(f"{name} span", units.span))
+
+
+def display_scale(pictures: Sequence[Picture]) -> Units:
+    """Black and white for pictures that share their units, in their common type."""
+    scale = full_scale(common_dtype(pictures))
+    own = [(display_units(picture), scale / full_scale(picture.pixels.dtype)) for picture in pictures]
+    return Units(min(units.black * gain for units, gain in own), max(units.white * gain for units, gain in own))
 
 
 def display_units(picture: Picture) -> Units:

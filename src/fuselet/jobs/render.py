@@ -12,6 +12,7 @@ from fuselet.jobs.sources import Prepared
 from fuselet.pipeline.blend import Blend, base_of
 from fuselet.pipeline.layout import Layout
 from fuselet.pipeline.maps import Maps
+from fuselet.rules.history import STILL, History
 from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
@@ -32,6 +33,8 @@ class Fusion:
 class Recipe:
     prepared: Prepared
     rule: Rule
+    history: History = STILL
+    fixed_background: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -52,7 +55,7 @@ def render(recipe: Recipe, levels: int | None, workers: int | None, depth: int |
     layout = Layout(shape, levels, check_filters(rule.filters))
     maps = Maps.blank(len(sources), shape, levels) if keep_maps else None
     with Workers(workers) as pool:
-        blend = Blend(sources, rule, layout, pool)
+        blend = Blend(sources, rule, layout, pool, recipe.history, recipe.fixed_background)
         base = sources[blend.base]
         image = np.empty(base.pixels.shape, target.dtype)
         compiled = np.dtype(np.float32) if target.dtype == np.float16 else target.dtype

@@ -58,13 +58,17 @@ def in_common_units(pictures: Sequence[Picture], units: Units | None = None) -> 
     """Sources on one scale, on which their joint range, or else `units` of the result's type, is 0…1."""
     dtype = common_dtype(pictures)
     gains = [full_scale(dtype) / full_scale(picture.pixels.dtype) for picture in pictures]
-    ends = [end * gain for picture, gain in zip(pictures, gains, strict=True) for end in picture.range or ()] or [0]
-    black, white = min(ends), max(ends)
+    black, white = _joint_range(pictures, gains) if units is None or dtype.kind == "f" else (0, 0)
     units = units or Units(black, white if white > black else black + max(abs(black), 1))
     sources = as_sources(pictures, [Units(units.black / gain, units.white / gain) for gain in gains])
     return Prepared(
         pictures, sources, Target(dtype, units, (black, white) if dtype.kind == "f" else integer_limits(dtype))
     )
+
+
+def _joint_range(pictures: Sequence[Picture], gains: Sequence[float]) -> tuple[float, float]:
+    ends = [end * gain for picture, gain in zip(pictures, gains, strict=True) for end in picture.range or ()] or [0]
+    return min(ends), max(ends)
 
 
 def as_sources(pictures: Sequence[Picture], units: Sequence[Units]) -> list[Source]:

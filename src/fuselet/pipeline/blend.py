@@ -13,10 +13,12 @@ import numpy as np
 from fuselet.dtcwt.level import image_of
 from fuselet.errors import InputError
 from fuselet.pipeline.colour import Source
+from fuselet.pipeline.fixed import planes_of
 from fuselet.pipeline.layout import Layout
 from fuselet.pipeline.maps import Maps
-from fuselet.pipeline.planes import Tile, luminance_planes
+from fuselet.pipeline.planes import Tile, expanded, luminance_planes
 from fuselet.pipeline.terms import Term, chroma_term
+from fuselet.rules.history import History
 from fuselet.rules.maps import sampled
 from fuselet.rules.protocol import Level, Rule, Survey
 from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
@@ -34,15 +36,25 @@ def base_of(sources: Sequence[Source]) -> int:
 class Blend:
     """Surveys the sources and plans on creation; `run` then makes the picture."""
 
-    def __init__(self, sources: Sequence[Source], rule: Rule, layout: Layout, workers: Workers) -> None:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        rule: Rule,
+        layout: Layout,
+        workers: Workers,
+        history: History,
+        last_is_fixed: bool,
+    ) -> None:
         self.rule, self.layout, self.workers = rule, layout, workers
         self.base = base_of(sources)
-        self.luminance = luminance_planes(layout, sources)
-        self.survey = Survey(layout.shape, self.luminance.descend(workers, rule), self.luminance.lowpasses)
+        remembered = history if last_is_fixed else None
+        self.luminance = planes_of(partial(luminance_planes, layout), sources, remembered, "luminance")
+        self.survey = Survey(layout.shape, self.luminance.descend(workers, rule), self.luminance.lowpasses, history)
+        history.advance(partial(self.survey.picture, layout.grid))
         self.plan = rule.plan(self.survey)
         self.reach = 0 if self.plan.weights else rule.reach
         self.terms = [Term(self.luminance, list(range(len(sources))), self.base)]
-        if chroma := chroma_term(layout, sources, self.plan, rule.sums_to_one):
+        if chroma := chroma_term(layout, sources, self.plan, rule.sums_to_one, remembered):
             chroma.planes.descend(workers)
             self.terms.append(chroma)
 
@@ -73,17 +85,9 @@ class Blend:
     def _by_term(self, change: Patch) -> Iterator[tuple[Term, Patch]]:
         return zip(self.terms, (change.part(slice(1)), change.part(slice(1, None))), strict=False)
 
-    def _windows(self, stage: range, cells: Window) -> tuple[dict[int, Window], dict[int, Window]]:
-        """By level: the cells of the image below that it makes, and those around them that it uses."""
-        made, used = {stage.start: cells.finer(1 << stage[-1] - stage.start)}, {}
-        for number in stage:
-            used[number] = self.layout.around(made[number], self.layout.bank(number).synthesis.margin, number)
-            made[number + 1] = used[number].coarser(2)
-        return made, used
-
     def _ascend(self, coarser: Array, store: Store, maps: Maps | None, stage: range, cells: Window) -> None:
         layout, last = self.layout, stage[-1]
-        made, used = self._windows(stage, cells)
+        made, used = layout.synthesis_windows(stage, cells)
         luminance = self.luminance.tile(stage, layout.around(used[last], self.reach or 0, last))
         change, chroma = Patch(coarser), [term.planes.tile(stage, used[last]) for term in self.terms[1:]]
         for number in reversed(stage):
@@ -100,31 +104,20 @@ class Blend:
     def _expand(self, coarser: Array, store: Store, maps: Maps | None, stage: range, cells: Window) -> None:
         """The fine levels when one smooth map weighs them all: their subbands add up to the image less its low-pass."""
         assert self.plan.weights
-        grid, (made, used) = stage[-1], self._windows(stage, cells)
-
-        def expanded(lowpass: Array) -> Patch:
-            image = Patch(lowpass)
-            for number in reversed(stage):
-                image = image_of(self.layout.bank(number), image, None, used[number], made[number])
-            return image
-
-        change, pixels = expanded(coarser), []
+        grid, change = stage[-1], expanded(self.layout, coarser, cells)
         weights, gains = (
             self._sampled(by_level.get(grid), 0, change.window) for by_level in (self.plan.weights, self.plan.gains)
         )
+        pixels = None if self.plan.overshoot is None else self.luminance.read(change.window)
         for term, own in self._by_term(change):
-            pixels.append(term.planes.read(change.window))
-            detail = expanded(term.planes.lowpasses[grid])
-            np.subtract(pixels[-1].values, detail.values, detail.values)
-            term.add_change(own, detail, weights, gains)
+            term.add_change(
+                own, term.planes.detail(cells, pixels if term.planes is self.luminance else None), weights, gains
+            )
         if maps:
             for number in stage:
-                maps.record(
-                    number,
-                    self._sampled(self.plan.weights[grid], number, used[number]),
-                    cells.finer(1 << grid - number),
-                )
-        self._store(store, change, pixels[0])
+                window = cells.finer(1 << grid - number)
+                maps.record(number, self._sampled(self.plan.weights[grid], number, window), window)
+        self._store(store, change, pixels)
 
     def _store(self, store: Store, change: Patch, pixels: Patch | None) -> None:
         if pixels and self.plan.overshoot is not None:

@@ -8,6 +8,7 @@ from fuselet.dtcwt.transform import padded_shape
 from fuselet.runtime.windows import Shape, Window, tiles
 
 MOST_WHOLE_CELLS = 2_000_000  # of the finest level whose low-pass image and maps are held whole
+SPAN = 9  # a tile is at least this many times a rule's reach across
 TILE_CELLS = (40, 256)  # at a stage's last level: small enough for the cache, large beside the margins
 
 
@@ -42,9 +43,17 @@ class Layout:
     def around(self, window: Window, margin: int, level: int) -> Window:
         return window.grown(margin, self.cells(level))
 
+    def synthesis_windows(self, stage: range, cells: Window) -> tuple[dict[int, Window], dict[int, Window]]:
+        """By level, for a tile: the cells of the image below that it makes, and those around them that it uses."""
+        made, used = {stage.start: cells.finer(1 << stage[-1] - stage.start)}, {}
+        for level in stage:
+            used[level] = self.around(made[level], self.bank(level).synthesis.margin, level)
+            made[level + 1] = used[level].coarser(2)
+        return made, used
+
     def tiles(self, stage: range, reach: int | None) -> list[list[Window]]:
         """Windows of cells of the stage's last level, for a rule that looks this far."""
         cells = self.cells(stage[-1])
         if reach is None:
             return [[Window.whole(cells)]]
-        return tiles(cells, (max(TILE_CELLS[0], 6 * reach), max(TILE_CELLS[1], 6 * reach)))
+        return tiles(cells, (max(TILE_CELLS[0], SPAN * reach), max(TILE_CELLS[1], SPAN * reach)))

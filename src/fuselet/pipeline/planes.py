@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fuselet.dtcwt.level import bands_of, lowpass_of
+from fuselet.dtcwt.level import bands_of, image_of, lowpass_of
 from fuselet.pipeline.colour import Source
 from fuselet.pipeline.layout import Layout
 from fuselet.rules.protocol import Level, Measures, Rule
@@ -39,6 +39,12 @@ class Planes:
             for level in stage[:-1]:
                 inputs[level + 1] = lowpass_of(layout.bank(level), inputs[level], needed[level])
         return Tile(layout, inputs)
+
+    def detail(self, cells: Window, pixels: Patch | None = None) -> Patch:
+        """What the fine levels' subbands add up to under a tile: its pixels less their low-pass."""
+        smooth = expanded(self.layout, self.lowpasses[self.layout.grid], cells)
+        np.subtract((pixels or self.read(smooth.window)).values, smooth.values, smooth.values)
+        return smooth
 
     def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
         """Compute the low-pass images, and on the way whatever a rule measures."""
@@ -80,6 +86,14 @@ class Tile:
 
     def bands(self, level: int, cells: Window) -> Array:
         return self.patch(level, cells).values
+
+
+def expanded(layout: Layout, lowpass: Array, cells: Window) -> Patch:
+    """The pixels that low-pass images of level `grid` stand for, under a tile."""
+    image, (made, used) = Patch(lowpass), layout.synthesis_windows(layout.stages[0], cells)
+    for level in reversed(layout.stages[0]):
+        image = image_of(layout.bank(level), image, None, used[level], made[level])
+    return image
 
 
 def luminance_planes(layout: Layout, sources: Sequence[Source]) -> Planes:

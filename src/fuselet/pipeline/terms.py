@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from fuselet.pipeline.colour import Source
+from fuselet.pipeline.fixed import planes_of
 from fuselet.pipeline.layout import Layout
 from fuselet.pipeline.planes import Planes, chroma_planes
 from fuselet.pipeline.weighted_sum import add_weighted, weighted_sum
 from fuselet.rules.arithmetic import shares
+from fuselet.rules.history import History
 from fuselet.rules.protocol import Plan
 from fuselet.runtime.kernel import Array, plain
 from fuselet.runtime.windows import Patch, Window
@@ -56,7 +59,9 @@ class Term:
         )
 
 
-def chroma_term(layout: Layout, sources: Sequence[Source], plan: Plan, sums_to_one: bool) -> Term | None:
+def chroma_term(
+    layout: Layout, sources: Sequence[Source], plan: Plan, sums_to_one: bool, history: History | None
+) -> Term | None:
     """Grey sources have no say in the colour. None if the base's colour stays as it is."""
     colour = [k for k, source in enumerate(sources) if source.is_colour]
     shrunk = any((gains[colour] != 1).any() for gains in plan.gains.values())
@@ -64,4 +69,5 @@ def chroma_term(layout: Layout, sources: Sequence[Source], plan: Plan, sums_to_o
     carriers = [sources[k] for k in colour[relative:]]
     if not carriers:
         return None
-    return Term(chroma_planes(layout, carriers, sources[colour[0]] if relative else None), colour, 0, relative)
+    make = partial(chroma_planes, layout, minus=sources[colour[0]] if relative else None)
+    return Term(planes_of(make, carriers, history, "chroma"), colour, 0, relative)

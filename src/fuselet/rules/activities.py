@@ -6,6 +6,7 @@ import numpy as np
 
 from fuselet.dtcwt.banks import Filters
 from fuselet.rules.arithmetic import activity
+from fuselet.rules.history import History
 from fuselet.rules.maps import pooled
 from fuselet.rules.noise import Noise
 from fuselet.rules.parameters import BuiltIn
@@ -39,10 +40,21 @@ class Activities(BuiltIn):
         return {"activity": pooled(activity(level.coefficients), level.grid - level.number)}
 
     def activities(self, survey: Survey) -> tuple[ByLevel, Noise]:
-        found = {level: survey.measures[level]["activity"] for level in range(1, survey.levels + 1)}
-        return found, Noise.estimate(found, survey.lowpasses[survey.grid], 2.0 ** (survey.grid - 1), self.filters)
+        found = {
+            level: survey.history.map(f"activity {level}", survey.measures[level]["activity"])
+            for level in range(1, survey.levels + 1)
+        }
+        # Averaging over time narrows the spread that the estimate allows for, so it takes this frame alone.
+        fresh = {level: own["activity"] for level, own in survey.measures.items()}
+        noise = Noise.estimate(fresh, survey.lowpasses[survey.grid], 2.0 ** (survey.grid - 1), self.filters)
+        for source, sigma in enumerate(noise.sigma):
+            sigma[:] = survey.history.number(f"noise {source}", sigma.item())
+        return found, noise
 
 
-def normalised(detail: ByLevel, found: ByLevel) -> ByLevel:
+def normalised(detail: ByLevel, found: ByLevel, history: History) -> ByLevel:
     """In units of each level's mean activity, so that every level has an equal say."""
-    return {level: values / (float(found[level].mean()) + FAINT) for level, values in detail.items()}
+    return {
+        level: values / (history.number(f"mean {level}", float(found[level].mean())) + FAINT)
+        for level, values in detail.items()
+    }

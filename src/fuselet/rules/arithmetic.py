@@ -46,10 +46,10 @@ def joined_parts(parts: Array) -> Array:
     return joined
 
 
-def winners(scores: Array) -> Array:
-    """Weight 1 for the source of greatest score; sources that tie share it."""
-    out = np.empty(scores.shape, np.result_type(scores, np.float32))
-    _winners(plain(scores, out.dtype).ravel(), len(scores), out.ravel())
+def winners(scores: Array, overwrite: bool = False) -> Array:
+    """Weight 1 for the source of greatest score; sources that tie share it. `overwrite` may reuse the memory."""
+    out = plain(scores if overwrite else scores.copy(), np.result_type(scores, np.float32))
+    _winners(out.ravel(), len(out))
     return out
 
 
@@ -79,7 +79,7 @@ def _activity(parts: Array, out: Array) -> None:
 
 
 @kernel
-def _winners(scores: Array, sources: int, out: Array) -> None:
+def _winners(scores: Array, sources: int) -> None:
     size = scores.size // sources
     best, ties = np.empty(BLOCK, scores.dtype), np.empty(BLOCK, scores.dtype)
     for start in range(0, size, BLOCK):
@@ -94,4 +94,4 @@ def _winners(scores: Array, sources: int, out: Array) -> None:
                 ties[x] += np.float32(scores[unsigned(at) + x] == best[x])
         for at in range(start, scores.size, size):
             for x in range(count):
-                out[unsigned(at) + x] = np.float32(scores[unsigned(at) + x] == best[x]) / ties[x]
+                scores[unsigned(at) + x] = np.float32(scores[unsigned(at) + x] == best[x]) / ties[x]

@@ -37,7 +37,7 @@ class Context(Activities):
 
     def plan(self, survey: Survey) -> Plan:
         found, noise = self.activities(survey)
-        pictures, sigma = survey.picture(survey.grid), float(noise.sigma[0, 0, 0])
+        pictures, sigma = survey.history.map("light", survey.picture(survey.grid)), float(noise.sigma[0, 0, 0])
         exclusive, differ, seen = self._witness(survey, pictures, sigma)
         kept = 1 - float(ramp(np.array(sigma), *NOISY)) * (1 - seen)
         # What is only in the background must not change the light that is added around it either.

@@ -6,6 +6,7 @@ import numpy as np
 
 from fuselet.rules.activities import Activities, normalised
 from fuselet.rules.arithmetic import shares
+from fuselet.rules.history import History
 from fuselet.rules.maps import blurred, pooled, resized
 from fuselet.rules.parameters import Number, parameter
 from fuselet.rules.protocol import Plan, Survey
@@ -30,7 +31,9 @@ class Exposure(Activities):
 
     def plan(self, survey: Survey) -> Plan:
         found, noise = self.activities(survey)
-        evidence = normalised({level: noise.discounted(values, level, 1) for level, values in found.items()}, found)
+        evidence = normalised(
+            {level: noise.discounted(values, level, 1) for level, values in found.items()}, found, survey.history
+        )
         exposed = lowpass = shares(np.exp(-0.5 * np.square((survey.picture(survey.grid) - 0.5) / self.width)))
         contrast, weights = evidence[1], {}
         for level in range(1, survey.levels + 1):
@@ -42,14 +45,17 @@ class Exposure(Activities):
 
         def retouch(base: Array, change: Array) -> None:
             gain = 2.0 ** (survey.grid - 1)
-            change[0] = _rolled_off(_rolled_off(base + change[0], gain, *SHOULDER), gain, *TOE) - base
+            change[0] = (
+                _rolled_off(_rolled_off(base + change[0], gain, *SHOULDER, survey.history), gain, *TOE, survey.history)
+                - base
+            )
 
         return Plan(resized(blurred(lowpass, 2), survey.base.shape[1:]), weights=weights, overshoot=0, retouch=retouch)
 
 
-def _rolled_off(values: Array, gain: float, start: float, end: float) -> Array:
+def _rolled_off(values: Array, gain: float, start: float, end: float, history: History) -> Array:
     """Bend what lies past `start` so that the furthest lands on `end`. A curve, unlike a local fix, has no halo."""
     room = gain * (end - start)
     past = np.maximum((values - gain * start) / room, 0)
-    furthest = max(float(past.max()), 1)
+    furthest = history.number(f"furthest past {start}", max(float(past.max()), 1))
     return values + room * past * ((1 + past / furthest**2) / (1 + past) - 1)

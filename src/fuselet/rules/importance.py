@@ -30,5 +30,6 @@ class WithImportance(Wrapper):
         total = np.sum(
             [resized(found["foreground gamma"], shape) / 2**level for level, found in survey.measures.items()], axis=0
         )
-        importance = np.clip(total / max(np.percentile(total, FULL_PERCENTILE), FLOOR), 0, 1)
+        full = survey.history.number("full importance", float(np.percentile(total, FULL_PERCENTILE)))
+        importance = np.clip(total / max(full, FLOOR), 0, 1)
         return replace(self.inner.plan(survey), lowpass=np.stack([importance, 1 - importance]))

@@ -8,6 +8,7 @@ import numpy as np
 from fuselet.propagation import propagate
 from fuselet.rules.activities import FAINT, Activities, ByLevel, normalised
 from fuselet.rules.arithmetic import shares, softmax
+from fuselet.rules.history import History
 from fuselet.rules.maps import blurred, resized
 from fuselet.rules.parameters import Count, Number, parameter
 from fuselet.rules.protocol import Plan, Survey
@@ -27,34 +28,37 @@ class Linked(Activities):
     """The share of the finer level's evidence that a level adds to its own."""
     from_coarser: float = parameter(0.25, Number(0, 10))
     """The share of the coarser level's belief that it adds."""
+    from_last_frame: float = parameter(0.1, Number(0, 100))
+    """In a video, the price of a change of source where nothing has moved."""
     softness: float = parameter(0.6, Number(1e-3, 100))
     iterations: int = parameter(5, Count(0, 1000))
 
-    def decide(self, evidence: Mapping[int, Array], grid: int) -> ByLevel:
-        """Evidence gathers from fine to coarse, and beliefs pass back. The levels up to `grid` share a field."""
+    def decide(self, evidence: Mapping[int, Array], survey: Survey) -> ByLevel:
+        """Evidence gathers from fine to coarse, and beliefs pass back, and on to the next frame."""
         gathered = {1: evidence[1]}
         for level in range(2, len(evidence) + 1):
             gathered[level] = evidence[level] + self.from_finer * resized(
                 gathered[level - 1], evidence[level].shape[1:]
             )
         weights, belief = {}, None
-        for level in range(len(evidence), grid - 1, -1):
-            own = gathered[level]
+        for level in range(len(evidence), survey.grid - 1, -1):
+            own = gathered[level] + survey.history.message(f"belief {level}", self.from_last_frame)
             if belief is not None:
                 own = own + resized(self.from_coarser * belief, own.shape[1:])
             belief = propagate(own[:, None], self.penalty, self.iterations)[:, 0]
+            survey.history.keep(f"belief {level}", belief)
             weights[level] = softmax(belief, self.softness)
         return weights
 
 
-def regional(detail: ByLevel, shape: Shape) -> Array:
+def regional(detail: ByLevel, shape: Shape, history: History) -> Array:
     """The activity of all levels, smoothed on the low-pass grid, with a mean of 1."""
     total = detail[1]
     for level in range(2, len(detail) + 1):
         size = max(detail[level].shape[1:], shape)
         total = resized(total, size) + resized(detail[level], size) / 3 ** (level - 1)
     total = blurred(resized(total, shape), 3) + FAINT
-    return total / total.mean()
+    return total / history.number("regional", float(total.mean()))
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class Joint(Linked):
         excess = noise.excess()
         return Plan(
             lowpass=self.lowpass(survey, detail),
-            weights=self.decide(normalised(detail, found), survey.grid),
+            weights=self.decide(normalised(detail, found, survey.history), survey),
             gains=excess.gains(found, survey.grid),
             overshoot=3 * float(excess.sigma.max()),
         )
@@ -79,9 +83,8 @@ class Joint(Linked):
         # The inside of a glare has no detail. Without its brightness as evidence, it turns into a dark hole.
         picture = survey.base
         bright = blurred(np.maximum(picture - blurred(picture, SURROUND), 0), 1)
-        return shares(
-            np.square(regional(detail, picture.shape[1:]) + self.prominence / (bright.mean() + FAINT) * bright)
-        )
+        usual = survey.history.number("prominence", float(bright.mean())) + FAINT
+        return shares(np.square(regional(detail, picture.shape[1:], survey.history) + self.prominence / usual * bright))
 
 
 def favouring(weights: Array, source: int, share: Array) -> Array:

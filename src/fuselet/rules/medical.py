@@ -29,4 +29,4 @@ class Medical(Linked):
         found, noise = self.activities(survey)
         detail = {level: noise.discounted(values, level) for level, values in found.items()}
         lowpass = shares(np.maximum(blurred(survey.base, 1), FAINT) ** 3)
-        return Plan(lowpass, weights=self.decide(normalised(detail, found), survey.grid), overshoot=0)
+        return Plan(lowpass, weights=self.decide(normalised(detail, found, survey.history), survey), overshoot=0)

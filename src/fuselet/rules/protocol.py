@@ -9,6 +9,7 @@ import numpy as np
 
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters
 from fuselet.rules.arithmetic import magnitudes
+from fuselet.rules.history import STILL, History
 from fuselet.rules.maps import pooled
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.windows import Patch, Shape, Window
@@ -26,6 +27,8 @@ class Survey:
     """By level, from 1: what `Rule.measure` returned, its pieces laid side by side."""
     lowpasses: Mapping[int, Array]
     """By level, from `grid` on: the low-pass images, which have a gain of 2 ** (level − 1)."""
+    history: History = STILL
+    """In a video, steadies figures and maps with those of the frames before."""
 
     @property
     def levels(self) -> int:
@@ -57,7 +60,7 @@ class Plan:
     lowpass: Array | None = None
     """Weights of the sources' low-pass images. None averages them."""
     notes: Mapping[str, Any] = field(default_factory=dict)
-    """Anything that `Rule.weigh`, or the plan for the next frame of a video, needs."""
+    """Anything that `Rule.weigh` needs."""
     weights: Mapping[int, Array] | None = None
     """By level, from `grid` on: (sources, h, w) weights on its cells. Those of `grid` serve the finer levels too.
     If they are given, `Rule.weigh` is not called, and the result is made several times faster."""

@@ -33,11 +33,16 @@ class Thermal(Joint):
         plan, heat = super().plan(survey), survey.picture(survey.grid)[self.infrared]
         assert plan.weights and plan.lowpass is not None
         spots, warmth = (heat - blurred(heat, survey.cells(sigma)) for sigma in (10, 20))
-        spot_scale, scale = (max(quantile(values, HOTTEST), LEAST_CONTRAST) for values in (spots, warmth))
+        spot_scale, scale = (
+            survey.history.number(name, max(quantile(values, HOTTEST), LEAST_CONTRAST))
+            for name, values in (("spots", spots), ("warmth", warmth))
+        )
         # A face or an engine marks a target, and the cooler body around it belongs to it.
-        cores = ramp(spots, self.threshold * spot_scale, (self.threshold + 0.3) * spot_scale)
+        cores = ramp(
+            survey.history.map("spots", spots), self.threshold * spot_scale, (self.threshold + 0.3) * spot_scale
+        )
         near = blurred(window_max(cores, 2 * round(survey.cells(9)) + 1), survey.cells(4.5))
-        hot = ramp(warmth, 0.3 * scale, 0.7 * scale) * np.minimum(1.5 * near, 1)
+        hot = ramp(survey.history.map("warmth", warmth), 0.3 * scale, 0.7 * scale) * np.minimum(1.5 * near, 1)
         drawn = warmth * float(np.clip(self.contrast / scale, *GAINS))
 
         def retouch(base: Array, change: Array) -> None:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import Self, TypeVar
 
 import numpy as np
@@ -14,6 +15,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_WORKERS = 1024
+
+# glibc hands freed memory back to the system, and faults it in again for the next tile, unless it has once
+# seen a block this large freed. That doubles the time of a job. The block is never touched, so costs nothing.
+np.empty(31 << 20, np.uint8)
 
 
 class Workers:
@@ -48,6 +53,10 @@ class Workers:
             yield pending.popleft().result()
 
 
-# glibc hands freed memory back to the system, and faults it in again for the next tile, unless it has once
-# seen a block this large freed. That doubles the time of a job. The block is never touched, so costs nothing.
-np.empty(31 << 20, np.uint8)
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each made on another thread while the one before is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(lambda: list(islice(items, 1)))
+        while found := coming.result():
+            coming = pool.submit(lambda: list(islice(items, 1)))
+            yield found[0]

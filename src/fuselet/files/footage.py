@@ -1,0 +1,92 @@
+"""Videos and runs of frames as sources, paired by time."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache, partial
+from itertools import count
+from pathlib import Path
+
+from fuselet.errors import InputError
+from fuselet.files.loading import decode, source_paths
+from fuselet.formats import video
+from fuselet.formats.frame import Frame
+from fuselet.formats.reading import is_video, open_frames
+from fuselet.jobs.pictures import Picture, as_picture
+
+Timed = tuple[Fraction, Callable[[], Picture]]
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Footage:
+    name: str
+    files: list[Path]
+    rate: Fraction
+    duration: float | None
+    frames: Callable[[], Iterable[Timed]]
+    clip: video.Clip | None = None
+
+
+def open_footage(path: Path, rate: Fraction, sequence: bool) -> Footage:
+    """A video, a folder or wildcard of frames at `rate`, or one still picture that lasts for ever."""
+    if is_video(path):
+        clip = video.open_clip(path)
+
+        def converted(frame: object) -> Picture:
+            return as_picture(video.pixels_of(frame), str(path))
+
+        return Footage(
+            str(path),
+            [path],
+            clip.rate,
+            clip.duration,
+            lambda: ((time, cache(partial(converted, frame))) for time, frame in video.timed_frames(clip)),
+            clip,
+        )
+    files = source_paths(path)
+    frames: list[Frame] = [frame for file in files for frame in open_frames(file)]
+    if len(frames) == 1 and path.is_file():
+        still = cache(partial(decode, frames[0]))
+        return Footage(
+            str(path), files, Fraction(0), None, lambda: ((Fraction(3600 * hour), still) for hour in count())
+        )
+    if not sequence:
+        raise InputError(f"{path} holds several pictures; pass --sequence if they are a video's frames")
+    return Footage(
+        str(path),
+        files,
+        rate,
+        float(len(frames) / rate),
+        lambda: ((k / rate, cache(partial(decode, frame))) for k, frame in enumerate(frames)),
+    )
+
+
+def paired(sources: Sequence[Footage], leader: Footage) -> Iterator[tuple[Fraction, list[Picture]]]:
+    """For each of the leader's frames, every source's nearest in time, until one of them ends."""
+    followers = [_Follower(source) if source is not leader else None for source in sources]
+    for time, picture in leader.frames():
+        loaders = [follower.at(time) if follower else picture for follower in followers]
+        for source, loader in zip(sources, loaders, strict=True):
+            if loader is None:
+                logger.warning("%s ends at %.2f s, and so does the result", source.name, time)
+                return
+        yield time, [loader() for loader in loaders if loader]
+    for source in sources:
+        if source.duration and leader.duration and source.duration > leader.duration + 2 / source.rate:
+            logger.warning("%s ends at %.2f s, and so does the result", leader.name, leader.duration)
+            return
+
+
+class _Follower:
+    def __init__(self, source: Footage) -> None:
+        self._rate, self._frames = source.rate, iter(source.frames())
+        self._current, self._next = next(self._frames), next(self._frames, None)
+
+    def at(self, time: Fraction) -> Callable[[], Picture] | None:
+        while self._next and self._next[0] - time < time - self._current[0]:
+            self._current, self._next = self._next, next(self._frames, None)
+        ended = self._next is None and time >= self._current[0] + Fraction(19, 20) / self._rate
+        return None if ended else self._current[1]
