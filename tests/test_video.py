@@ -44,7 +44,7 @@ def test_a_still_scene_does_not_flicker(job):
         luminance(frames[8:].reshape(16, -1, 3)).std(axis=0, ddof=1).mean() for frames in (run(job, 24), separately)
     )
     assert flicker < 1.005 * plain
-    assert flicker <= 2 or job == "enhance"  # which brightens the night, noise and all
+    assert flicker <= 2 or job in ("thermal", "enhance")  # these raise the contrast, noise and all
 
 
 def test_real_footage_is_steadied(shared):
@@ -75,7 +75,7 @@ def test_a_fixed_background_is_transformed_once_to_the_same_effect(monkeypatch):
     assert psnr(stream(night), fuselet.enhance(night, VISIBLE)) > 60
     counts, lowpass_of = set(), planes.lowpass_of
     monkeypatch.setattr(
-        planes, "lowpass_of", lambda bank, own, cells: (counts.add(len(own.values)), lowpass_of(bank, own, cells))[1]
+        planes, "lowpass_of", lambda bank, own, *rest: (counts.add(len(own.values)), lowpass_of(bank, own, *rest))[1]
     )
     stream(night)
     assert counts == {1, 2}  # the foreground's luminance and chroma alone

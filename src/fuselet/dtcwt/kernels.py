@@ -114,6 +114,16 @@ def _to_complex(cells: Array, start: int, pitch: int, out: Array, first: int, se
 
 
 @kernel
+def _root_mean_square(cells: Array, start: int, pitch: int, out: Array, at: int, count: int) -> None:
+    """Of the six subbands' magnitudes. Forming them from the cells is orthonormal, so it can be skipped."""
+    for x in range(unsigned(count)):
+        total = out.dtype.type(0)
+        for row in range(12):
+            total += cells[unsigned(start + row * pitch) + x] * cells[unsigned(start + row * pitch) + x]
+        out[unsigned(at) + x] = np.sqrt(total * out.dtype.type(1 / 6))
+
+
+@kernel
 def _from_complex(
     bands: Array, first: int, second: int, lower: int, out: Array, at: int, pitch: int, count: int
 ) -> None:
@@ -139,6 +149,7 @@ def analyse(
     rows: tuple[int, int],
     lowpass: Array,
     bands: Array,
+    activity: Array,
     step: int,
     margin: int,
     swap: int,
@@ -148,6 +159,7 @@ def analyse(
 ) -> None:
     """Fill `rows` of a grid of cells whose first starts at sample `origin`. An empty output is skipped."""
     height, width = shape
+    detailed = bands.size + activity.size > 0
     count = -(-width // LANES) * LANES
     pitch = count + 2 * LANES
     lines = _scratch(2 * step * pitch, image)
@@ -161,11 +173,11 @@ def analyse(
             for k in range(len(starts)):
                 row = _mirror(origin[0] + step * y + offsets[down, k], image_shape[0])
                 starts[k] = row * image_shape[1] + left + first
-            if bands.size:
+            if detailed:
                 _filter_twice(image, starts, low[down], high[down], lines, first, step * pitch + first, last - first)
             else:
                 _filter(image, starts, low[down], lines, first, last - first)
-            for band in range(2 if bands.size else 1):
+            for band in range(1 + detailed):
                 line = band * step * pitch
                 for outside in range(first + span - last):
                     x = outside if outside < first else outside - first + last
@@ -178,12 +190,14 @@ def analyse(
                         # The step is 2 or 4, so a mask and a shift divide by it.
                         starts[k] = (offset & (step - 1)) * pitch + margin + (offset >> step // 2)
                     low_at, high_at = cell + along * pitch, cell + (4 + (along ^ swap)) * pitch
-                    if bands.size:
+                    if detailed:
                         _filter_twice(phases, starts, low[along], high[along], cells, low_at, high_at, count)
                     else:
                         _filter(phases, starts, low[along], cells, low_at, count)
             if lowpass.size:
                 _merge(cells, 2 * down * pitch, pitch, 2, lowpass, (2 * y + down) * 2 * width, width)
+        if activity.size:
+            _root_mean_square(cells, 4 * pitch, pitch, activity, y * width, width)
         for pair in range(3 if bands.size else 0):
             one, other = SUBBANDS[pair]
             one, other = (one * height + y) * 2 * width, (other * height + y) * 2 * width

@@ -15,9 +15,15 @@ from fuselet.runtime.windows import Patch, Window
 
 
 def analyse_into(
-    bank: Bank, image: Patch, cells: Window, lowpass: Array | None, bands: Array | None, rows: Window | None = None
+    bank: Bank,
+    image: Patch,
+    cells: Window,
+    lowpass: Array | None,
+    bands: Array | None,
+    rows: Window | None = None,
+    activity: Array | None = None,
 ) -> None:
-    """Fill a (2h, 2w) low-pass image, (6, h, w) subbands or both; only `rows` of them if given."""
+    """Fill any of a (2h, 2w) low-pass image, (6, h, w) subbands and their (h, w) activity; only `rows` if given."""
     step, real = bank.analysis.step, image.values.dtype
     kernels.analyse(
         image.values.ravel(),
@@ -27,6 +33,7 @@ def analyse_into(
         (rows or Window.whole(cells.shape))[:2],
         np.empty(0, real) if lowpass is None else lowpass.ravel(),
         np.empty(0, real) if bands is None else bands.ravel().view(real),
+        np.empty(0, real) if activity is None else activity.ravel(),
         *bank.analysis,
     )
 
@@ -65,12 +72,12 @@ def image_of(bank: Bank, lowpass: Patch, bands: Sequence[Array] | None, used: Wi
     return Patch(images, samples.top, samples.left)
 
 
-def lowpass_of(bank: Bank, planes: Patch, cells: Window) -> Patch:
-    """The low-pass images of a stack of float32 planes."""
+def lowpass_of(bank: Bank, planes: Patch, cells: Window, activity: Array | None = None) -> Patch:
+    """The low-pass images of a stack of float32 planes. Also fills `activity`, (planes, h, w), if it is given."""
     samples = cells.finer(2)
     lowpass = np.empty((len(planes.values), *samples.shape), np.float32)
     for index, out in enumerate(lowpass):
-        analyse_into(bank, planes.part(index), cells, out, None)
+        analyse_into(bank, planes.part(index), cells, out, None, None, None if activity is None else activity[index])
     return Patch(lowpass, samples.top, samples.left)
 
 

@@ -20,7 +20,7 @@ from fuselet.pipeline.planes import Tile, expanded, luminance_planes
 from fuselet.pipeline.terms import Term, chroma_term
 from fuselet.rules.history import History
 from fuselet.rules.maps import sampled
-from fuselet.rules.protocol import Level, Rule, Survey
+from fuselet.rules.protocol import Level, Rule
 from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Window
@@ -49,7 +49,7 @@ class Blend:
         self.base = base_of(sources)
         remembered = history if last_is_fixed else None
         self.luminance = planes_of(partial(luminance_planes, layout), sources, remembered, "luminance")
-        self.survey = Survey(layout.shape, self.luminance.descend(workers, rule), self.luminance.lowpasses, history)
+        self.survey = self.luminance.survey(workers, rule, history)
         history.advance(partial(self.survey.picture, layout.grid))
         self.plan = rule.plan(self.survey)
         self.reach = 0 if self.plan.weights else rule.reach

@@ -17,12 +17,11 @@ from fuselet.runtime.windows import Patch, Window
 @dataclass
 class Fixed:
     planes: Planes
-    measures: dict[int, Measures] | None = None
     details: dict[Window, Patch] = field(default_factory=dict)
 
 
 class PartlyFixed(Planes):
-    """For rules that measure each source by itself and plan all their weights."""
+    """For rules that measure nothing but activity and plan all their weights."""
 
     def __init__(self, moving: Planes, fixed: Fixed) -> None:
         def fill(window: Window, out: Array) -> None:
@@ -33,14 +32,16 @@ class PartlyFixed(Planes):
         self.moving, self.fixed = moving, fixed
 
     def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
-        own, fixed = self.moving.descend(workers, rule), self.fixed
-        known = fixed.measures = fixed.planes.descend(workers, rule) if fixed.measures is None else fixed.measures
-        for level, lowpass in self.moving.lowpasses.items():
-            self.lowpasses[level] = np.concatenate([lowpass, fixed.planes.lowpasses[level]])
-        return {
-            level: {name: np.concatenate([found[name], known[level][name]]) for name in found}
-            for level, found in own.items()
+        measures, fixed = self.moving.descend(workers, rule), self.fixed.planes
+        if not fixed.lowpasses:
+            fixed.descend(workers, rule)
+        self.lowpasses = {
+            level: np.concatenate([own, fixed.lowpasses[level]]) for level, own in self.moving.lowpasses.items()
         }
+        self.activities = {
+            level: np.concatenate([own, fixed.activities[level]]) for level, own in self.moving.activities.items()
+        }
+        return measures
 
     def detail(self, cells: Window, pixels: Patch | None = None) -> Patch:
         if cells not in self.fixed.details:

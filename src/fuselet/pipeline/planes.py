@@ -9,7 +9,9 @@ import numpy as np
 from fuselet.dtcwt.level import bands_of, image_of, lowpass_of
 from fuselet.pipeline.colour import Source
 from fuselet.pipeline.layout import Layout
-from fuselet.rules.protocol import Level, Measures, Rule
+from fuselet.rules.history import STILL, History
+from fuselet.rules.maps import pooled
+from fuselet.rules.protocol import Level, Measures, Rule, Survey
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Window
@@ -22,23 +24,26 @@ class Planes:
     fill: Callable[[Window, Array], None]
     """Writes a window of pixels into a (count, h, w) array."""
     lowpasses: dict[int, Array] = field(default_factory=dict)
+    activities: dict[int, Array] = field(default_factory=dict)
 
     def read(self, window: Window) -> Patch:
         pixels = Patch(np.empty((self.count, *window.shape), np.float32), window.top, window.left)
         self.fill(window, pixels.values)
         return pixels
 
-    def tile(self, stage: range, cells: Window) -> "Tile":
+    def tile(self, stage: range, cells: Window, active: bool = False) -> "Tile":
         """Ready to give the subbands under these cells of the stage's last level."""
         layout, needed = self.layout, {}
-        inputs = {level + 1: Patch(lowpass) for level, lowpass in self.lowpasses.items()}
+        tile = Tile(
+            layout, {level + 1: Patch(lowpass) for level, lowpass in self.lowpasses.items()}, {} if active else None
+        )
         if stage.start == 1:
             for level in reversed(stage):
                 cells = needed[level - 1] = layout.around(cells, layout.bank(level).analysis.margin, level).finer(2)
-            inputs[1] = self.read(cells)
+            tile.inputs[1] = self.read(cells)
             for level in stage[:-1]:
-                inputs[level + 1] = lowpass_of(layout.bank(level), inputs[level], needed[level])
-        return Tile(layout, inputs)
+                tile.inputs[level + 1] = tile.lowpass(level, needed[level])
+        return tile
 
     def detail(self, cells: Window, pixels: Patch | None = None) -> Patch:
         """What the fine levels' subbands add up to under a tile: its pixels less their low-pass."""
@@ -46,11 +51,18 @@ class Planes:
         np.subtract((pixels or self.read(smooth.window)).values, smooth.values, smooth.values)
         return smooth
 
+    def survey(self, workers: Workers, rule: Rule, history: History = STILL) -> Survey:
+        return Survey(self.layout.shape, self.descend(workers, rule), self.lowpasses, self.activities, history)
+
     def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
         """Compute the low-pass images, and on the way whatever a rule measures."""
         measures = {}
         for stage in self.layout.stages:
             lowpass = np.empty((self.count, *self.layout.cells(stage[-1] - 1)), np.float32)
+            if rule and rule.needs_activity:
+                self.activities |= {
+                    level: np.empty((self.count, *self.layout.cells(stage[-1])), np.float32) for level in stage
+                }
             grid = self.layout.tiles(stage, 0)
             pieces = workers.map(
                 partial(self._descend_tile, stage, lowpass, rule), [cells for row in grid for cells in row]
@@ -63,16 +75,18 @@ class Planes:
     def _descend_tile(self, stage: range, lowpass: Array, rule: Rule | None, cells: Window) -> dict[int, Measures]:
         layout, last = self.layout, stage[-1]
         reach = rule.measure_reach if rule else 0
-        tile = self.tile(stage, layout.around(cells, reach, last))
-        Patch(lowpass).crop(cells.finer(2))[:] = lowpass_of(layout.bank(last), tile.inputs[last], cells).values
-        found = {}
-        if rule:
-            for level in stage:
-                inner = cells.finer(1 << last - level)
-                found[level] = rule.measure(
-                    Level(level, layout.grid, layout.around(inner, reach, level), inner, tile.bands)
-                )
-        return found
+        tile = self.tile(stage, layout.around(cells, reach, last), last in self.activities)
+        Patch(lowpass).crop(cells.finer(2))[:] = tile.lowpass(last, cells).values
+        inner = {level: cells.finer(1 << last - level) for level in stage}
+        for level, activity in (tile.activities or {}).items():
+            Patch(self.activities[level]).crop(cells)[:] = pooled(activity.crop(inner[level]), last - level)
+        return {
+            level: rule.measure(
+                Level(level, layout.grid, layout.around(inner[level], reach, level), inner[level], tile.bands)
+            )
+            for level in stage
+            if rule
+        }
 
 
 @dataclass(frozen=True)
@@ -80,6 +94,15 @@ class Tile:
     layout: Layout
     inputs: dict[int, Patch]
     """By level: the planes that it analyses."""
+    activities: dict[int, Patch] | None
+    """If they are wanted, they are found along with the low-pass images."""
+
+    def lowpass(self, level: int, cells: Window) -> Patch:
+        activity = None
+        if self.activities is not None:
+            activity = np.empty((len(self.inputs[level].values), *cells.shape), np.float32)
+            self.activities[level] = Patch(activity, cells.top, cells.left)
+        return lowpass_of(self.layout.bank(level), self.inputs[level], cells, activity)
 
     def patch(self, level: int, cells: Window) -> Patch:
         return bands_of(self.layout.bank(level), self.inputs[level], cells)

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuselet.dtcwt.banks import Filters
-from fuselet.rules.arithmetic import activity
 from fuselet.rules.history import History
-from fuselet.rules.maps import pooled
 from fuselet.rules.noise import Noise
 from fuselet.rules.parameters import BuiltIn
-from fuselet.rules.protocol import Level, Measures, Survey
+from fuselet.rules.protocol import Level, Survey
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.windows import Shape
 
@@ -36,17 +34,14 @@ class Activities(BuiltIn):
     def weigh(self, level: Level) -> Array:
         raise NotImplementedError("the plan holds the weights")
 
-    def measure(self, level: Level) -> Measures:
-        return {"activity": pooled(activity(level.coefficients), level.grid - level.number)}
+    @property
+    def needs_activity(self) -> bool:
+        return True
 
     def activities(self, survey: Survey) -> tuple[ByLevel, Noise]:
-        found = {
-            level: survey.history.map(f"activity {level}", survey.measures[level]["activity"])
-            for level in range(1, survey.levels + 1)
-        }
+        found = {level: survey.history.map(f"activity {level}", own) for level, own in survey.activities.items()}
         # Averaging over time narrows the spread that the estimate allows for, so it takes this frame alone.
-        fresh = {level: own["activity"] for level, own in survey.measures.items()}
-        noise = Noise.estimate(fresh, survey.lowpasses[survey.grid], 2.0 ** (survey.grid - 1), self.filters)
+        noise = Noise.estimate(survey.activities, survey.lowpasses[survey.grid], 2.0 ** (survey.grid - 1), self.filters)
         for source, sigma in enumerate(noise.sigma):
             sigma[:] = survey.history.number(f"noise {source}", sigma.item())
         return found, noise

@@ -13,13 +13,6 @@ def magnitudes(coefficients: Array) -> Array:
     return out
 
 
-def activity(coefficients: Array) -> Array:
-    """The root mean square magnitude over the six orientations: (sources, h, w)."""
-    out = np.empty((len(coefficients), *coefficients.shape[2:]), np.float32)
-    _activity(coefficients.reshape(len(out), 6, -1).view(np.float32), out.reshape(len(out), -1))
-    return out
-
-
 def softmax(scores: Array, softness: float) -> Array:
     """Weights that favour a source e times for each `softness` by which its score leads."""
     weights = scores - scores.max(axis=0)
@@ -65,17 +58,6 @@ def _magnitudes(parts: Array, out: Array) -> None:
     for index in range(out.size):
         real, imaginary = parts[2 * index], parts[2 * index + 1]
         out[index] = np.sqrt(real * real + imaginary * imaginary)
-
-
-@kernel
-def _activity(parts: Array, out: Array) -> None:
-    for k in range(len(out)):
-        for x in range(out.shape[1]):
-            total = np.float32(0)
-            for band in range(6):
-                real, imaginary = parts[k, band, 2 * x], parts[k, band, 2 * x + 1]
-                total += real * real + imaginary * imaginary
-            out[k, x] = np.sqrt(total * np.float32(1 / 6))
 
 
 @kernel

@@ -54,9 +54,9 @@ class Focus(Activities):
 
     def sharpness(self, survey: Survey, grid: int) -> Array:
         """On the cells of a level. Pooling by power lets one sharp hair count in a large cell."""
-        cells = survey.measures[1]["activity"].shape[1:]
-        levels = zip(SHARES, sorted(survey.measures), strict=False)
-        fine, *others = (share * resized(survey.measures[level]["activity"], cells) for share, level in levels)
+        cells = survey.activities[1].shape[1:]
+        levels = zip(SHARES, sorted(survey.activities), strict=False)
+        fine, *others = (share * resized(survey.activities[level], cells) for share, level in levels)
         found, coarse = fine + sum(others[:1]), sum(others[1:])
         ceiling = COARSE_CEILING * np.array([quantile(own, 0.2) + FAINT for own in fine], np.float32)[:, None, None]
         found += coarse * ceiling / (coarse + ceiling)

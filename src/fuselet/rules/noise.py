@@ -1,5 +1,6 @@
 """How much of each source's activity is white noise."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from fuselet.dtcwt.banks import Filters
 from fuselet.dtcwt.transform import forward
-from fuselet.rules.arithmetic import activity, ramp
+from fuselet.rules.arithmetic import ramp
 from fuselet.rules.maps import pooled, window_mean
 from fuselet.runtime.kernel import Array
 
@@ -27,7 +28,7 @@ class Noise:
     filters: Filters
 
     @classmethod
-    def estimate(cls, activities: dict[int, Array], lowpass: Array, gain: float, filters: Filters) -> "Noise":
+    def estimate(cls, activities: Mapping[int, Array], lowpass: Array, gain: float, filters: Filters) -> "Noise":
         """From the two finest levels' activity, on one grid, in the quietest blocks of that grid's low-pass."""
         sigma = np.zeros((len(lowpass), 1, 1), np.float32)
         if len(activities) < 2 or min(activities[2].shape[1:]) < 2 or activities[2][0].size < 4 * FEWEST_BLOCKS:
@@ -51,7 +52,10 @@ class Noise:
         return self.sigma * _unit_activity(self.filters)[min(level, NOISY_LEVELS) - 1]
 
     def discounted(self, found: Array, level: int, margin: float = 1.2) -> Array:
-        power = np.square(found) - np.square(margin * self.activity(level))
+        if not self.sigma.any():
+            return found
+        power = np.square(found)
+        power -= np.square(margin * self.activity(level))
         return np.sqrt(np.maximum(power, 0, out=power), out=power)
 
     def excess(self) -> "Noise":
@@ -76,6 +80,5 @@ class Noise:
 @cache
 def _unit_activity(filters: Filters) -> list[float]:
     white = np.random.default_rng(0).standard_normal((192, 192), np.float32)
-    return [
-        float(activity(bands[None]).mean()) for bands in forward(white, NOISY_LEVELS, filters, workers=1).highpasses
-    ]
+    highpasses = forward(white, NOISY_LEVELS, filters, workers=1).highpasses
+    return [float(np.sqrt(np.square(np.abs(bands)).mean(axis=0)).mean()) for bands in highpasses]

@@ -27,6 +27,8 @@ class Survey:
     """By level, from 1: what `Rule.measure` returned, its pieces laid side by side."""
     lowpasses: Mapping[int, Array]
     """By level, from `grid` on: the low-pass images, which have a gain of 2 ** (level − 1)."""
+    activities: Mapping[int, Array] = field(default_factory=dict)
+    """By level, if the rule needs them: the orientations' root mean square magnitude, on cells no finer than `grid`."""
     history: History = STILL
     """In a video, steadies figures and maps with those of the frames before."""
 
@@ -133,6 +135,11 @@ class Rule(Protocol):
     def measure_reach(self) -> int:
         """How many coefficients away `measure` looks."""
         return 0
+
+    @property
+    def needs_activity(self) -> bool:
+        """Whether `plan` reads `Survey.activities`."""
+        return False
 
     @property
     def sums_to_one(self) -> bool:

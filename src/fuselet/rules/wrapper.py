@@ -23,6 +23,10 @@ class Wrapper(Rule):
         return self.inner.measure_reach
 
     @property
+    def needs_activity(self) -> bool:
+        return self.inner.needs_activity
+
+    @property
     def sums_to_one(self) -> bool:
         return self.inner.sums_to_one
 

@@ -15,7 +15,6 @@ from fuselet.pipeline.layout import Layout
 from fuselet.pipeline.planes import luminance_planes
 from fuselet.rules.focus import SHARES, Focus
 from fuselet.rules.maps import blurred, resized, window_min
-from fuselet.rules.protocol import Survey
 from fuselet.runtime import progress
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
@@ -81,7 +80,7 @@ def survey_stack(read: Callable[[int], Picture], count: int, rule: Focus, align:
         source = replace(source, pixels=hot_pixels.patched(source.pixels, hot))
         planes = luminance_planes(layout, [source])
         with Workers(1) as alone:  # whole frames share the threads, so that decoding overlaps computing
-            found = Survey(layout.shape, planes.descend(alone, rule), planes.lowpasses)
+            found = planes.survey(alone, rule)
         sharpness[index], brightness[index] = rule.sharpness(found, grid)[0], found.picture(grid)[0]
         extremes = np.array([frame.range or (0, 0)]).astype(frame.pixels.dtype)
         factor = _swatch_factor(shape)
