@@ -18,7 +18,7 @@ MOST_WORKERS = 1024
 
 # glibc hands freed memory back to the system, and faults it in again for the next tile, unless it has once
 # seen a block this large freed. That doubles the time of a job. The block is never touched, so costs nothing.
-np.empty(31 << 20, np.uint8)
+np.empty(8 << 20, np.uint8)
 
 
 class Workers:

@@ -1,0 +1,136 @@
+"""Picture quality at default settings, as means over each set's scenes."""
+
+import subprocess
+
+import cv2
+import numpy as np
+from bench import check, load, noisy, program, save
+
+import fuselet
+from fuselet import metrics
+
+
+def means(bench, sets, method, metric=metrics.qabf):
+    scores = (np.mean([metric(scene, method(scene)) for scene in bench.scenes(name)]) for name in sets.split())
+    return ", ".join(f"{name} {score:.4f}" for name, score in zip(sets.split(), scores, strict=True))
+
+
+def rendered(bench, kind):
+    for scene in sorted(bench.folder(kind).iterdir()):
+        yield [load(path) for path in sorted((scene / "frames").iterdir())], load(scene / "truth.png")
+
+
+@check
+def q1(bench):
+    """Q^AB/F of the papers' rules, and of the two joined"""
+    for rule in ("bp", "max", "cauchy", "cauchy-bp"):
+        yield f"{rule}: " + means(
+            bench, "lytro mffw greyfocus vifb", lambda scene, rule=rule: fuselet.fuse(scene, rule)
+        )
+
+
+@check
+def q2(bench):
+    """Q^AB/F of fuse, infrared with visible"""
+    yield means(bench, "vifb tno42", fuselet.fuse)
+
+
+@check
+def q3(bench):
+    """Q^AB/F of fuse, focus pairs"""
+    yield means(bench, "lytro", fuselet.fuse)
+
+
+@check
+def q4(bench):
+    """The thermal preset"""
+    for metric in (metrics.hot_target_retention, metrics.qabf):
+        yield f"{metric.name}: " + means(
+            bench, "vifb tno42", lambda scene: fuselet.fuse(scene, preset="thermal"), metric
+        )
+
+
+@check
+def q5(bench):
+    """Q^AB/F of stack --no-align"""
+    yield means(bench, "lytro mffw greyfocus", lambda scene: fuselet.stack(scene, align=False))
+
+
+@check
+def q6(bench):
+    """PSNR of stack --no-align on rendered stacks"""
+    yield f"{np.mean([metrics.psnr(truth, fuselet.stack(frames, align=False)) for frames, truth in rendered(bench, 'rendered')]):.2f} dB"
+
+
+@check
+def q7(bench):
+    """PSNR that stack --no-crop loses on hand-held renderings, 24 px of border left out"""
+    inside = np.s_[24:-24, 24:-24]
+    steady, shaken = (
+        np.array(
+            [
+                metrics.psnr(truth[inside], fuselet.stack(frames, crop=False)[inside])
+                for frames, truth in rendered(bench, kind)
+            ]
+        )
+        for kind in ("rendered", "rendered_handheld")
+    )
+    yield f"{np.mean(steady - shaken):.2f} dB on average, {np.max(steady - shaken):.2f} at most"
+
+
+@check
+def q8(bench):
+    """MEF-SSIM of the exposure preset"""
+
+    def enfuse(frames):
+        paths = [save(bench.scratch / f"bracket{index}.tif", frame) for index, frame in enumerate(frames)]
+        subprocess.run(
+            [program("enfuse"), "-o", bench.scratch / "enfused.tif", *paths], check=True, capture_output=True
+        )
+        return load(bench.scratch / "enfused.tif")
+
+    methods = {
+        "fuselet": lambda frames: fuselet.fuse(frames, preset="exposure"),
+        "MergeMertens": lambda frames: np.rint(255 * cv2.createMergeMertens().process(frames).clip(0, 1)).astype(
+            np.uint8
+        ),
+        "enfuse": enfuse,
+    }
+    for name, method in methods.items():
+        yield f"{name}: " + means(bench, "exposure", method, metrics.mef_ssim)
+
+
+@check
+def q10(bench):
+    """Video of a still scene with fresh noise of σ = 2, in grey"""
+    pair = [load(min((bench.folder("video/nato_camp") / name).iterdir())) for name in ("ir", "vis")]
+    frames = [[noisy(image, 2, 2 * time + k) for k, image in enumerate(pair)] for time in range(40)]
+    steady, separate = (np.array(list(map(method, frames)), float) for method in (fuselet.Stream(), fuselet.fuse))
+    yield f"deviation over time {steady.std(axis=0, ddof=1).mean():.2f}; frame by frame {separate.std(axis=0, ddof=1).mean():.2f}"
+    place = np.s_[100:150, 120:145]
+    for infrared, visible in frames[30:39]:
+        infrared[place], visible[place] = 250, 20
+    yield f"a frame after an object has left: {np.abs(list(map(fuselet.Stream(), frames))[39] - steady[39])[place].mean():.2f} levels"
+
+
+@check
+def noise(bench):
+    """How much closer than max fuse stays to its clean result, with σ = 10 added to each source in turn"""
+    for name in ("lytro", "vifb"):
+        gains = [
+            np.subtract(
+                *(metrics.psnr(fuselet.fuse(pair, rule), fuselet.fuse(spoiled, rule)) for rule in ("joint", "max"))
+            )
+            for pair in bench.scenes(name)
+            for spoiled in ([noisy(pair[0], 10, 0), pair[1]], [pair[0], noisy(pair[1], 10, 0)])
+        ]
+        yield f"{name}: {np.mean(gains):.1f} dB"
+
+
+@check
+def ringing(bench):
+    """Pixels of the clock pair, greyfocus/01, that lie more than 4 levels outside the sources' range there"""
+    pair = bench.scenes("greyfocus")[0]
+    for rule in ("max", "bp", "joint"):
+        fused = fuselet.fuse(pair, rule).astype(int)
+        yield f"{rule}: {100 * np.mean(np.maximum(fused - np.maximum(*pair), np.minimum(*pair) - fused) > 4):.2f} %"

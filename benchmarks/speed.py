@@ -1,0 +1,183 @@
+"""Speed and memory, each beside its peer in the same run."""
+
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+from bench import FUSELET, check, processes, save, seconds
+from pictures import focus_stack, texture
+
+import fuselet
+from fuselet import dtcwt
+
+HD, LARGE = (1080, 1920), (4000, 6000)
+PEER_TRANSFORM = """
+import dtcwt, numpy, time
+image, transform = numpy.random.rand(2048, 2048).astype("f4"), dtcwt.Transform2d("antonini", "qshift_06")
+times = []
+for _ in range(3):
+    start = time.perf_counter()
+    pyramid, middle = transform.forward(image, 4), time.perf_counter()
+    transform.inverse(pyramid)
+    times.append((middle - start, time.perf_counter() - middle))
+print(*numpy.median(times, axis=0))
+"""
+
+
+def beside(ours, theirs, peer):
+    return f"{1000 * ours:.1f} ms; {peer} {1000 * theirs:.0f} ms; {theirs / ours:.1f}×"
+
+
+def peer_transform(bench):
+    return map(float, subprocess.check_output([bench.peer("dtcwt"), "-c", PEER_TRANSFORM]).split())
+
+
+def beside_mertens(*functions):
+    pair, mertens = list(focus_stack(HD, 2)), cv2.createMergeMertens()
+    theirs, *ours = seconds(lambda: mertens.process(pair), *functions)
+    return [beside(own, theirs, "MergeMertens") for own in ours]
+
+
+def stack_folder(bench, count, suffix, shake):
+    folder = bench.scratch / f"stack{count}"
+    if not folder.exists():
+        for index, frame in enumerate(focus_stack(LARGE, count, shake=shake)):
+            save(folder / f"{index:03d}.{suffix}", frame)
+    return folder
+
+
+def beside_focusweave(bench, folder, suffix, *options):
+    output = bench.scratch / f"out.{suffix}"
+    ours, theirs = processes(
+        [FUSELET, "stack", folder, "-o", output, "--overwrite", *options],
+        [bench.peer("focusweave", "focusweave"), folder, "--output", output, *options],
+    )
+    return f"{ours[0]:.2f} s, {ours[1]:.0f} MB; focusweave {theirs[0]:.2f} s, {theirs[1]:.0f} MB; {theirs[0] / ours[0]:.1f}×"
+
+
+@check
+def s1(bench):
+    """Forward and inverse transform, 2048², float32, 4 levels"""
+    image = texture((2048, 2048), 1).astype(np.float32)
+    yield beside(*seconds(lambda: dtcwt.inverse(dtcwt.forward(image))), sum(peer_transform(bench)), "dtcwt")
+
+
+@check
+def s2(bench):
+    """fuse with bp, 2048² grey pair, beside two forward transforms and an inverse"""
+    pair, (forward, inverse) = list(focus_stack((2048, 2048), 2, 1)), peer_transform(bench)
+    yield beside(*seconds(lambda: fuselet.fuse(pair, "bp")), 2 * forward + inverse, "dtcwt")
+
+
+@check
+def s3(bench):
+    """fuse, 1080p colour pair"""
+    pair = list(focus_stack(HD, 2))
+    yield from beside_mertens(lambda: fuselet.fuse(pair))
+
+
+@check
+def s4(bench):
+    """The thermal preset, 1080p grey and colour: a still, then a frame of video"""
+    pair, stream = [texture(HD, 1, 1), texture(HD)], fuselet.Stream(preset="thermal")
+    yield from beside_mertens(lambda: fuselet.fuse(pair, preset="thermal"), lambda: stream(pair))
+
+
+@check
+def s5(bench):
+    """enhance, a 1080p colour frame of video"""
+    night, stream = texture(HD, seed=1) // 4, fuselet.Stream(background=texture(HD))
+    yield from beside_mertens(lambda: stream(night))
+
+
+@check
+def s6(bench):
+    """stack --no-align, two 24 MP TIFFs, whole process"""
+    yield beside_focusweave(bench, stack_folder(bench, 2, "tif", False), "tif", "--no-align")
+
+
+@check
+def s7(bench):
+    """stack, ten 24 MP JPEGs, whole process"""
+    yield beside_focusweave(bench, stack_folder(bench, 10, "jpg", True), "jpg")
+
+
+@check
+def s8(bench):
+    """stack, 10 and 100 JPEGs of 24 MP"""
+    for count in (10, 100):
+        command = [
+            FUSELET,
+            "stack",
+            stack_folder(bench, count, "jpg", True),
+            "-o",
+            bench.scratch / "out.jpg",
+            "--overwrite",
+        ]
+        ((time, memory),) = processes(command, rounds=1)
+        yield f"{count} frames: {time / count:.2f} s each, {memory:.0f} MB"
+
+
+@check
+def s9(bench):
+    """stack, stacks/pcb, whole process"""
+    yield beside_focusweave(bench, bench.folder("stacks/pcb"), "jpg")
+
+
+def plain_qabf(sources, fused):
+    def edges(image):
+        along, down = (
+            cv2.Sobel(image, cv2.CV_64F, *order, borderType=cv2.BORDER_CONSTANT) for order in ((1, 0), (0, 1))
+        )
+        return np.sqrt(along**2 + down**2), np.where(along == 0, np.pi / 2, np.arctan(-down / (along + 1e-300)))
+
+    (size, angle), kept, total = edges(fused), 0, 0
+    for own, own_angle in map(edges, sources):
+        share, turn = np.minimum(size, own) / (np.maximum(size, own) + 1e-300), np.abs(own_angle - angle) / (np.pi / 2)
+        kept += (0.9994 * 0.9879 * own / (1 + np.exp(7.5 - 15 * share)) / (1 + np.exp(22 * turn - 4.4))).sum()
+        total += own.sum()
+    return kept / total
+
+
+@check
+def s11(bench):
+    """metrics.qabf, 2048²"""
+    *sources, fused = focus_stack((2048, 2048), 3, 1)
+    yield beside(
+        *seconds(lambda: fuselet.metrics.qabf(sources, fused), lambda: plain_qabf(sources, fused), calls=2), "NumPy"
+    )
+
+
+@check
+def s12(bench):
+    """Start-up: --help, a 520² pair, and the first run ever"""
+    pair = [save(bench.scratch / f"{index}.jpg", frame) for index, frame in enumerate(focus_stack((520, 520), 2))]
+    fuse = [FUSELET, "fuse", *pair, "-o", bench.scratch / "out.png", "--overwrite"]
+    (numba, _), *ours = processes([sys.executable, "-c", "import numba"], [FUSELET, "--help"], fuse, rounds=9)
+    for name, (time, _) in zip(("--help", "a pair"), ours, strict=True):
+        yield f"{name}: {time:.2f} s, {time / numba:.1f} times `import numba`"
+    ((time, _),) = processes(["env", f"NUMBA_CACHE_DIR={bench.scratch / 'cache'}", *fuse], rounds=1)
+    yield f"first run: {time:.1f} s"
+
+
+@check
+def memory(bench):
+    """fuse, a 24 MP colour pair of TIFFs, whole process"""
+    for rule in ("joint", "bp", "cauchy"):
+        folder = stack_folder(bench, 2, "tif", False)
+        ((time, peak),) = processes(
+            [FUSELET, "fuse", folder, "--rule", rule, "-o", bench.scratch / "out.tif", "--overwrite"]
+        )
+        yield f"{rule}: {time:.2f} s, {peak:.0f} MB"
+
+
+@check
+def rules(bench):
+    """Every rule, 1024² grey pair"""
+    pair = list(focus_stack((1024, 1024), 2, 1))
+    times = {
+        rule: seconds(lambda rule=rule: fuselet.fuse(pair, rule), rounds=1, calls=3)[0] for rule in fuselet.rules.RULES
+    }
+    for rule, time in times.items():
+        yield f"{rule}: {1000 * time:.0f} ms, {time / times['bp']:.1f} times bp"
