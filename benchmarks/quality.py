@@ -59,7 +59,8 @@ def q5(bench):
 @check
 def q6(bench):
     """PSNR of stack --no-align on rendered stacks"""
-    yield f"{np.mean([metrics.psnr(truth, fuselet.stack(frames, align=False)) for frames, truth in rendered(bench, 'rendered')]):.2f} dB"
+    scores = [metrics.psnr(truth, fuselet.stack(frames, align=False)) for frames, truth in rendered(bench, "rendered")]
+    yield f"{np.mean(scores):.2f} dB"
 
 
 @check
@@ -101,16 +102,48 @@ def q8(bench):
 
 
 @check
+def q9(bench):
+    """pansharpen on Landsat with both inputs halved, against the real bands, 8 px of border left out"""
+    import rasterio
+    from rasterio.vrt import WarpedVRT
+
+    folder, halved = bench.folder("remote/landsat"), [bench.scratch / name for name in ("a.tif", "b.tif")]
+    for path in halved:
+        with rasterio.open(folder / path.name) as source:
+            height, width = source.height // 2, source.width // 2
+            pixels = source.read()[:, : 2 * height, : 2 * width].reshape(-1, height, 2, width, 2).mean(axis=(2, 4))
+            grid = {"height": height, "width": width, "transform": source.transform * source.transform.scale(2)}
+            with rasterio.open(path, "w", **source.profile | grid) as target:
+                target.write(np.rint(pixels).astype(source.dtypes[0]))
+
+    def errors(path):
+        with rasterio.open(folder / "b.tif") as real, rasterio.open(path) as result:
+            grid = {"transform": real.transform, "width": real.width, "height": real.height}
+            moved = WarpedVRT(result, resampling=rasterio.enums.Resampling.cubic, **grid)
+            truth, found = (own.read()[:, 8:-8, 8:-8].astype(float) for own in (real, moved))
+        ergas = 50 * np.sqrt(np.mean(np.square(found - truth).mean(axis=(1, 2)) / truth.mean(axis=(1, 2)) ** 2))
+        cosines = (found * truth).sum(axis=0) / np.linalg.norm(found, axis=0) / np.linalg.norm(truth, axis=0)
+        return f"ERGAS {ergas:.3f}, SAM {np.degrees(np.arccos(cosines.clip(-1, 1))).mean():.3f}°"
+
+    yield f"fuselet: {errors(fuselet.files.pansharpen(*halved, bench.scratch / 'sharp.tif', overwrite=True))}"
+    yield f"bicubic: {errors(halved[1])}"
+    subprocess.run([program("gdal_pansharpen.py"), "-q", *halved, bench.scratch / "gdal.tif"], check=True)
+    yield f"gdal_pansharpen.py: {errors(bench.scratch / 'gdal.tif')}"
+
+
+@check
 def q10(bench):
     """Video of a still scene with fresh noise of σ = 2, in grey"""
     pair = [load(min((bench.folder("video/nato_camp") / name).iterdir())) for name in ("ir", "vis")]
     frames = [[noisy(image, 2, 2 * time + k) for k, image in enumerate(pair)] for time in range(40)]
     steady, separate = (np.array(list(map(method, frames)), float) for method in (fuselet.Stream(), fuselet.fuse))
-    yield f"deviation over time {steady.std(axis=0, ddof=1).mean():.2f}; frame by frame {separate.std(axis=0, ddof=1).mean():.2f}"
+    for name, results in (("steadied", steady), ("frame by frame", separate)):
+        yield f"deviation over time, {name}: {results.std(axis=0, ddof=1).mean():.2f}"
     place = np.s_[100:150, 120:145]
     for infrared, visible in frames[30:39]:
         infrared[place], visible[place] = 250, 20
-    yield f"a frame after an object has left: {np.abs(list(map(fuselet.Stream(), frames))[39] - steady[39])[place].mean():.2f} levels"
+    trail = np.abs(list(map(fuselet.Stream(), frames))[39] - steady[39])[place].mean()
+    yield f"a frame after an object has left: {trail:.2f} levels"
 
 
 @check

@@ -5,6 +5,7 @@ import sys
 
 import cv2
 import numpy as np
+import tifffile
 from bench import FUSELET, check, processes, save, seconds
 from pictures import focus_stack, texture
 
@@ -53,7 +54,8 @@ def beside_focusweave(bench, folder, suffix, *options):
         [FUSELET, "stack", folder, "-o", output, "--overwrite", *options],
         [bench.peer("focusweave", "focusweave"), folder, "--output", output, *options],
     )
-    return f"{ours[0]:.2f} s, {ours[1]:.0f} MB; focusweave {theirs[0]:.2f} s, {theirs[1]:.0f} MB; {theirs[0] / ours[0]:.1f}×"
+    ratio = theirs[0] / ours[0]
+    return f"{ours[0]:.2f} s, {ours[1]:.0f} MB; focusweave {theirs[0]:.2f} s, {theirs[1]:.0f} MB; {ratio:.1f}×"
 
 
 @check
@@ -123,6 +125,31 @@ def s8(bench):
 def s9(bench):
     """stack, stacks/pcb, whole process"""
     yield beside_focusweave(bench, bench.folder("stacks/pcb"), "jpg")
+
+
+def tiled_file(path, shape, patch):
+    """An uncompressed tiled TIFF that repeats a patch of 1024²."""
+    corners = ((top % 1024, left % 1024) for top in range(0, shape[0], 256) for left in range(0, shape[1], 256))
+    tiles = (patch[top : top + 256, left : left + 256] for top, left in corners)
+    tifffile.imwrite(path, tiles, shape=(*shape, *patch.shape[2:]), dtype=patch.dtype, tile=(256, 256), metadata=None)
+    return path
+
+
+@check
+def s10(bench):
+    """fuse (8-bit colour) and pansharpen (16-bit, 3 bands, ratio 4) on tiled TIFFs with --memory 1G"""
+    pair, bands = list(focus_stack((1024, 1024), 2)), texture((1024, 1024)).astype(np.uint16) * 40
+    for shape in (LARGE, (10_000, 10_000), (20_000, 20_000)):
+        jobs = {
+            "fuse": [(shape, frame) for frame in pair],
+            "pansharpen": [(shape, bands[..., 1]), ((shape[0] // 4, shape[1] // 4), bands)],
+        }
+        for job, inputs in jobs.items():
+            paths = [tiled_file(bench.scratch / f"tiled{index}.tif", *own) for index, own in enumerate(inputs)]
+            command = [FUSELET, job, *paths, "-o", bench.scratch / "out.tif", "--overwrite", "--memory", "1G"]
+            ((time, peak),) = processes(command, rounds=1)
+            pixels = np.prod(shape)
+            yield f"{job}, {pixels // 10**6} MP: {time:.1f} s, {1e9 * time / pixels:.0f} ns a pixel, {peak:.0f} MB"
 
 
 def plain_qabf(sources, fused):

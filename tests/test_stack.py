@@ -190,7 +190,7 @@ def folder(tmp_path, frames):
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 def test_painting_on_the_depth_map_picks_the_frame(cli, folder, frames, tmp_path, suffix):
     done = cli("stack", "beetle", "-o", "first.png", "--depth-map", f"depth.{suffix}", "--confidence", "sure.png")
-    assert done.returncode == 0 and "merging" in done.stderr and load(tmp_path / "sure.png").mean() > 240
+    assert done.returncode == 0 and "measuring" in done.stderr and load(tmp_path / "sure.png").mean() > 240
     painted, place = load(tmp_path / f"depth.{suffix}"), np.s_[30:80, 20:60]
     painted[place] = 5 if suffix == "tif" else depth.coloured(np.array(5.0), COUNT)
     save(tmp_path / f"painted.{suffix}", painted)

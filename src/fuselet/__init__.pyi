@@ -7,6 +7,7 @@ from .jobs.enhancement import enhance as enhance
 from .jobs.enhancement import enhance_in_full as enhance_in_full
 from .jobs.fusion import fuse as fuse
 from .jobs.fusion import fuse_in_full as fuse_in_full
+from .jobs.pansharpening import pansharpen as pansharpen
 from .jobs.pictures import Picture as Picture
 from .jobs.render import Fusion as Fusion
 from .jobs.stacks.stacking import Stacked as Stacked

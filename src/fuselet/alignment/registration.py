@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from fuselet.alignment import matching
-from fuselet.alignment.warping import applied, scaled, warped
+from fuselet.alignment.warping import applied, scaled, shifting, warped
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.windows import Window
 
@@ -52,7 +52,7 @@ def register(fixed: Thumbnail, moving: Thumbnail) -> Array | None:
 
 
 def _by_brightness(fixed: Array, moving: Array, coarse: list[Array], factor: int) -> Array | None:
-    warp = _translation(matching.best_shift(*(image[..., None].astype(np.float32) for image in coarse))[0])
+    warp = shifting(*matching.best_shift(*(image[..., None].astype(np.float32) for image in coarse))[0])
     rough = _fit(
         *matching.follow(coarse[0], _onto(coarse[1], warp), matching.corners(coarse[0]), 2), 1.0, fixed.shape, False
     )
@@ -70,7 +70,7 @@ def _by_edges(fixed: Array, moving: Array, coarse: list[Array], factor: int) -> 
     shift, distinctness = matching.best_shift(*map(matching.edge_directions, coarse))
     if distinctness < DISTINCT:
         return None
-    directions, warps, merits = matching.edge_directions(fixed), [scaled(_translation(shift), factor)], []
+    directions, warps, merits = matching.edge_directions(fixed), [scaled(shifting(*shift), factor)], []
     for reach in (max(min(fixed.shape) // 40, 4), 3, 0):
         moved = matching.edge_directions(_onto(moving, warps[-1]))
         merits.append(_correlation(directions, moved))
@@ -90,7 +90,7 @@ def _fit(here: Array, there: Array, tolerance: float, shape: tuple[int, ...], pe
     similar, agreeing = cv2.estimateAffinePartial2D(here, there, ransacReprojThreshold=tolerance)
     if similar is None or agreeing.sum() < max(FEWEST_MATCHES, len(here) / 4):
         return None
-    models = [_translation(np.median(there - here, axis=0)), _refined(np.vstack([similar, (0, 0, 1)]), here, there)]
+    models = [shifting(*np.median(there - here, axis=0)), _refined(np.vstack([similar, (0, 0, 1)]), here, there)]
     # Points that cover only part of the frame would let a homography go anywhere in the rest.
     if (
         perspective
@@ -120,10 +120,6 @@ def _refined(similarity: Array, here: Array, there: Array) -> Array:
         shift = target - turn * centre
         error = np.abs(turn * start + shift - end)
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]])
-
-
-def _translation(shift: Array) -> Array:
-    return np.array([[1, 0, shift[0]], [0, 1, shift[1]], [0, 0, 1]], np.float64)
 
 
 def _onto(moving: Array, warp: Array) -> Array:

@@ -25,6 +25,24 @@ def scaled(warp: Array, factor: float) -> Array:
     return grow @ warp @ np.linalg.inv(grow)
 
 
+def stretching(fixed: Shape, moving: Shape) -> Array:
+    """The warp between two pictures of the same ground."""
+    down, across = moving[0] / fixed[0], moving[1] / fixed[1]
+    return np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
+
+
+def shifting(x: float, y: float) -> Array:
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)
+
+
+def landing(warp: Array, window: Window, margin: int, within: Shape) -> Window:
+    """The bounds of where a window lands, with a margin, and never empty."""
+    corners, last = applied(warp, corners_of(window)), np.array(within[::-1]) - 1
+    ends = corners.min(axis=0) - margin, corners.max(axis=0) + margin + 1
+    (left, top), (right, bottom) = (np.clip(end, 0, last).astype(int).tolist() for end in ends)
+    return Window(top, bottom + 1, left, right + 1)
+
+
 def corners_of(window: Window) -> Array:
     top, bottom, left, right = window
     return np.array([(left, top), (right - 1, top), (right - 1, bottom - 1), (left, bottom - 1)], np.float64)
@@ -42,18 +60,10 @@ def warped(pixels: Any, warp: Array | None, window: Window, method: int | None =
         return pixels[window.slices]
     if method is None:
         method = cv2.INTER_LANCZOS4 if pixels.shape[0] * pixels.shape[1] <= MOST_LANCZOS_PIXELS else cv2.INTER_CUBIC
-    corners, last = applied(warp, corners_of(window)), np.array(pixels.shape[1::-1]) - 1
-    (left, top), (right, bottom) = (
-        np.clip(end, 0, last).astype(int)
-        for end in (corners.min(axis=0) - KERNEL_REACH, corners.max(axis=0) + KERNEL_REACH + 1)
-    )
-    block = pixels[top : bottom + 1, left : right + 1]
+    under = landing(warp, window, KERNEL_REACH, pixels.shape[:2])
+    block = pixels[under.slices]
     block = block if block.dtype.name in NATIVE else block.astype(np.result_type(block, np.float32))
-    local = (
-        np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])
-        @ warp
-        @ np.array([[1, 0, window.left], [0, 1, window.top], [0, 0, 1]])
-    )
+    local = shifting(-under.left, -under.top) @ warp @ shifting(window.left, window.top)
     call: Any = cv2.warpPerspective if warp[2, :2].any() else cv2.warpAffine
     matrix = local if warp[2, :2].any() else local[:2] / local[2, 2]
     groups = [block] if block.shape[2] in (1, 3, 4) else np.split(block, block.shape[2], axis=2)
@@ -64,16 +74,21 @@ def warped(pixels: Any, warp: Array | None, window: Window, method: int | None =
     return np.atleast_3d(parts[0]) if len(parts) == 1 else np.dstack(parts)
 
 
-def covered(warp: Array | None, shape: Shape, inset: float = 0) -> Array:
-    """Which pixels of the fixed picture fall inside the moving one, at least `inset` from its edge."""
-    inside = np.full(shape, warp is None, np.uint8)
-    if warp is not None:
-        outline = applied(
-            np.linalg.inv(warp),
-            corners_of(Window.whole(shape)) + inset * np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]),
-        )
-        cv2.fillConvexPoly(inside, np.rint(outline * 16).astype(np.int32), 1, shift=4)
-    return inside.view(bool)
+def covered(warp: Array | None, shape: Shape, window: Window, inset: float = 0) -> Array:
+    """Which pixels of a window of the fixed picture fall inside the moving one, at least `inset` from its edge."""
+    if warp is None:
+        return np.ones(window.shape, bool)
+    y, x = np.ogrid[window.slices]
+    across, down, depth = (
+        np.float32(row[0]) * x.astype(np.float32) + (row[1] * y + row[2]).astype(np.float32) for row in warp
+    )
+    inset -= 0.5
+    return (
+        (across >= inset * depth)
+        & (across <= (shape[1] - 1 - inset) * depth)
+        & (down >= inset * depth)
+        & (down <= (shape[0] - 1 - inset) * depth)
+    )
 
 
 def common_window(warps: Sequence[Array | None], shape: Shape) -> Window:

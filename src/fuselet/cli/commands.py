@@ -46,6 +46,8 @@ def fuse(
     compression: shared.Compression = None,
     overwrite: shared.Overwrite = False,
     workers: shared.Workers = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
     quiet: shared.Quiet = False,
 ) -> None:
     """Fuse pictures from different sensors, focus settings or exposures."""
@@ -70,6 +72,8 @@ def stack(
     compression: shared.Compression = None,
     overwrite: shared.Overwrite = False,
     workers: shared.Workers = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
     quiet: shared.Quiet = False,
 ) -> None:
     """Make one sharp picture of a focus stack."""
@@ -94,10 +98,31 @@ def enhance(
     compression: shared.Compression = None,
     overwrite: shared.Overwrite = False,
     workers: shared.Workers = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
     quiet: shared.Quiet = False,
 ) -> None:
     """Show a night picture in the context of a day picture."""
     _run("enhance", locals())
+
+
+@app.command(epilog="Example: fuselet pansharpen pan.tif bands.tif -o sharp.tif")
+def pansharpen(
+    pan: Annotated[Path, Argument(help="The sharp panchromatic band.")],
+    multispectral: Annotated[Path, Argument(help="The bands to sharpen.")],
+    output: shared.Output,
+    settings: shared.Settings = None,
+    depth: shared.Depth = None,
+    quality: shared.Quality = None,
+    compression: shared.Compression = None,
+    overwrite: shared.Overwrite = False,
+    workers: shared.Workers = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Give multispectral bands the detail of a panchromatic one."""
+    _run("pansharpen", locals())
 
 
 @app.command(epilog="Example: fuselet score near.jpg far.jpg --fused sharp.png")
@@ -139,6 +164,7 @@ def compare(
     settings: shared.Settings = None,
     overwrite: shared.Overwrite = False,
     workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
     quiet: shared.Quiet = False,
 ) -> None:
     """Run rules over a folder of scenes, test their differences and write a report."""

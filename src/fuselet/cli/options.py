@@ -41,6 +41,8 @@ Compression = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.", rich_help_panel=OUTPUT)]
 Workers = Annotated[int | None, Option(help="Threads; one per core by default.")]
+Memory = Annotated[str | None, Option(metavar="2G", help="The most to use; large TIFFs are then read by window.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")]
 
 

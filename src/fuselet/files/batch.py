@@ -10,7 +10,7 @@ from fuselet.files.listing import Namesakes, PathLike
 from fuselet.files.options import Job
 from fuselet.formats.reading import open_together
 from fuselet.runtime import progress
-from fuselet.runtime.threads import Workers
+from fuselet.runtime.cluster import workers_for
 
 SMALL_JOB = 16_000_000  # samples in all sources: below this, whole jobs share the threads better than tiles do
 
@@ -20,17 +20,22 @@ logger = logging.getLogger(__name__)
 def run_batch(run: Callable[[Job, str], None], job: Job, names: Sequence[str], side_by_side: bool = False) -> None:
     """Call run(job, name) for each name. Raises at the end if any had bad input."""
 
+    inner = replace(job, workers=1 if side_by_side else job.workers, scheduler=None)
+
     def attempt(name: str) -> InputError | None:
         try:
             with progress.shown_by(None):
-                run(replace(job, workers=1) if side_by_side else job, name)
+                run(inner, name)
         except InputError as error:
-            logger.warning("%s", error)
             return error
         return None
 
-    with Workers(job.workers if side_by_side else 1) as pool:
-        outcomes = list(progress.track(pool.stream(attempt, names, pool.count), "jobs", len(names)))
+    outcomes = []
+    with workers_for(job.workers if side_by_side else 1, job.scheduler) as pool:
+        for outcome in progress.track(pool.distribute(attempt, names), "jobs", len(names)):
+            outcomes.append(outcome)
+            if outcome:
+                logger.warning("%s", outcome)
     failed = [name for name, error in zip(names, outcomes, strict=True) if error]
     if failed:
         raise InputError(f"{len(failed)} of {len(names)} jobs failed: {', '.join(failed)}")

@@ -21,6 +21,7 @@ from fuselet.jobs.pictures import same_size
 from fuselet.metrics.catalogue import find_metric
 from fuselet.rules.protocol import Rule
 from fuselet.runtime import progress
+from fuselet.runtime.cluster import workers_for
 from fuselet.runtime.kernel import Array
 
 Method = Callable[[str, Scene], Array]
@@ -39,6 +40,7 @@ def compare(
     levels: int | None = None,
     settings: PathLike | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
 ) -> Comparison:
     """Score rules, and folders of other methods' `results`, on every scene, and test the first against the rest.
@@ -52,7 +54,9 @@ def compare(
     runs = _rules(rules, Job(levels=levels, settings=settings))
     methods: dict[str, Method] = {name: partial(_run, job, *run, workers) for name, run in runs.items()}
     for folder in folders:
-        methods[str(folder) if folder.name in methods else folder.name] = partial(_finished, Namesakes([folder]))
+        methods[str(folder) if folder.name in methods else folder.name] = partial(
+            _finished, Namesakes([folder.absolute() if scheduler else folder])
+        )
     if not methods:
         raise InputError("there is nothing to compare; give --rules, such as bp,max")
     for name in (*exports.EXPORTS, "report.html"):
@@ -61,12 +65,15 @@ def compare(
     trials: list[Trial] = []
     failures: list[Failure] = []
     previews = {}
-    scenes = scenes_in(Path(dataset), [output, *folders])
-    for name, open_scene in progress.track(scenes.items(), "scenes", len(scenes)):
-        found, problems, previews[name] = _try_scene(name, open_scene, methods, set(runs), wanted, workers)
-        trials, failures = trials + found, failures + problems
-        for problem in problems:
-            logger.warning("%s", problem)
+    scenes = scenes_in(Path(dataset).absolute() if scheduler else Path(dataset), [output, *folders])
+    with workers_for(1, scheduler) as pool:
+        tried = pool.distribute(
+            lambda name: _try_scene(name, scenes[name], methods, set(runs), wanted, workers), scenes
+        )
+        for name, (found, problems, shown) in zip(scenes, progress.track(tried, "scenes", len(scenes)), strict=True):
+            trials, failures, previews[name] = trials + found, failures + problems, shown
+            for problem in problems:
+                logger.warning("%s", problem)
     if not trials:
         raise InputError(f"no scene in {dataset} could be scored")
     first = wanted[0] if wanted else "piella_qw" if job == "enhance" else "qabf"

@@ -21,7 +21,7 @@ from fuselet.formats.writing import format_of
 from fuselet.jobs import enhancement, fusion
 from fuselet.jobs.pictures import Picture, require_same_size
 from fuselet.jobs.presets import check_preset
-from fuselet.jobs.render import Recipe, render
+from fuselet.jobs.render import Recipe, develop
 from fuselet.jobs.stream import Stream
 
 
@@ -61,7 +61,7 @@ def fuse(
             raise InputError("give two or more videos, or folders of frames, to fuse")
         film(Stream(rule, preset, levels, job.workers, align=align), job, as_paths(paths), output, sequence, fps)
     elif each:
-        run_on_namesakes(run, job, as_paths(paths), output, maps)
+        run_on_namesakes(run, job, job.reachable(as_paths(paths)), job.reachable([output])[0], maps)
     else:
         run(job, source_paths(paths), output, maps)
     return output
@@ -115,6 +115,8 @@ def _run(
 ) -> None:
     sources = [frame.path for frame in frames]
     job.check(output, sources)
+    if maps is not None and (job.scheduler or job.memory):
+        raise InputError("--maps holds every weight at once, so cannot be used with --memory or --scheduler")
     if maps is not None:
         earlier = (
             [path for path in entries(Path(maps)) if re.fullmatch(MAP_NAMES, path.name)] if Path(maps).is_dir() else []
@@ -125,17 +127,18 @@ def _run(
         require_same_size(frame.name, frame.shape, frames[0].name, frames[0].shape)
     if not preset:
         require_same_calibration(frames)
-    pictures = load(frames, job.workers)
-    recipe = make_recipe(pictures)
-    grey = [
-        picture.is_grey or (preset == "thermal" and k == recipe.prepared.infrared) for k, picture in enumerate(pictures)
-    ]
-    metadata = inherited(frames, grey, recipe.shape[2])
-    depth = fitting_depth(
-        output, format_of(output), recipe.shape, recipe.prepared.target, recipe.has_gaps, metadata, job.depth
-    )
-    result = render(recipe, levels, job.workers, depth, maps is not None)
-    job.save(output, result.image, metadata, result.mask, any(picture.has_alpha for picture in pictures))
+    with job.working() as workers:
+        pictures = load(frames, workers, job.memory)
+        recipe = make_recipe(pictures)
+        grey = [
+            picture.is_grey or (preset == "thermal" and k == recipe.prepared.infrared)
+            for k, picture in enumerate(pictures)
+        ]
+        metadata, target, gaps = inherited(frames, grey, recipe.shape[2]), recipe.prepared.target, recipe.has_gaps
+        depth = fitting_depth(output, format_of(output), recipe.shape, target, gaps, metadata, job.depth)
+        result = develop(recipe, levels, workers, depth, maps is not None)
+        alpha = any(picture.has_alpha for picture in pictures) or (gaps and result.image.dtype.kind != "f")
+        job.save(output, result.image, metadata, result.mask, alpha, workers)
     if maps is not None and result.maps:
         for name, picture in map_pictures(result.maps, importance):
             job.save(Path(maps, name), picture)

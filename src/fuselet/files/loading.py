@@ -10,11 +10,13 @@ from fuselet.files.listing import Paths, as_paths, expand
 from fuselet.formats.frame import Frame, Metadata
 from fuselet.formats.reading import open_frames, open_together
 from fuselet.formats.tags import colour_space
-from fuselet.jobs.pictures import Picture, as_picture
-from fuselet.runtime.limits import require_memory, usable_memory
+from fuselet.jobs.pictures import Picture, as_picture, scanned
+from fuselet.pipeline.layout import MOST_WHOLE_CELLS
+from fuselet.runtime.limits import parse_memory, require_memory, usable_memory
 from fuselet.runtime.threads import Workers
 
-WORKING_BYTES = 12  # per pixel and source, for low-pass images and maps
+PROGRAM_BYTES = 250 << 20
+WORKING_BYTES = 6  # per pixel and source, for low-pass images and maps
 
 logger = logging.getLogger(__name__)
 
@@ -38,25 +40,50 @@ def decode(frame: Frame) -> Picture:
     return replace(picture, has_alpha=True) if mask is not None and mask.dtype != bool else picture
 
 
-def require_room(frames: Sequence[Frame], working_bytes: int = WORKING_BYTES) -> None:
-    """Refuse, from their headers, frames that cannot be held at once beside a result."""
+def open_lazily(frame: Frame, workers: Workers) -> Picture:
+    """By window if the file allows it."""
+    return decode(frame) if frame.window is None else scanned(frame.window, frame.shape, frame.name, frame.rgb, workers)
+
+
+def must_use_windows(
+    frames: Sequence[Frame],
+    workers: Workers,
+    memory: str | int | None,
+    working_bytes: int = WORKING_BYTES,
+    sums: int = 0,
+) -> bool:
+    """Whether frames that are needed at once are best read by window. Refuses, from their headers, what cannot fit.
+
+    `sums` is the further bytes that the job needs for frames that are read whole.
+    """
+    room = usable_memory() if memory is None else min(parse_memory(memory) - PROGRAM_BYTES, usable_memory())
     largest = max(frames, key=lambda frame: frame.bytes)
-    needed = largest.bytes + sum(frame.bytes + working_bytes * frame.shape[0] * frame.shape[1] for frame in frames)
+    # Maps are held at a level that has no more cells than those of a picture of this size.
+    working = sum(working_bytes * min(frame.shape[0] * frame.shape[1], 16 * MOST_WHOLE_CELLS) for frame in frames)
+    windowed = workers.is_cluster or working + sums + largest.bytes + sum(frame.bytes for frame in frames) > room
+    whole = [frame.bytes for frame in frames if not (windowed and frame.window)]
+    what = f"{largest.name}, of {largest.shape[1]}×{largest.shape[0]} pixels, is too large: the job"
     require_memory(
-        needed,
-        usable_memory(),
-        f"{largest.name}, of {largest.shape[1]}×{largest.shape[0]} pixels, is too large: the job",
+        PROGRAM_BYTES + working + sum(whole) + (max(whole) + sums if whole else 0), PROGRAM_BYTES + room, what
     )
+    return windowed
 
 
-def load(frames: Sequence[Frame], workers: int | None) -> list[Picture]:
-    require_room(frames)
+def load(
+    frames: Sequence[Frame], workers: Workers, memory: str | int | None = None, working_bytes: int = WORKING_BYTES
+) -> list[Picture]:
+    if must_use_windows(frames, workers, memory, working_bytes):
+        return [open_lazily(frame, workers) for frame in frames]
+    return workers.map(decode, frames)
+
+
+def load_whole(frames: Sequence[Frame], workers: int | None) -> list[Picture]:
     with Workers(workers) as pool:
-        return pool.map(decode, frames)
+        return load([replace(frame, window=None) for frame in frames], pool)
 
 
 def load_paths(paths: Sequence[Path], workers: int | None) -> list[Picture]:
-    return load(open_together(paths), workers)
+    return load_whole(open_together(paths), workers)
 
 
 def inherited(frames: Sequence[Frame], grey: Sequence[bool], channels: int) -> Metadata:

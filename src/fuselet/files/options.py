@@ -1,7 +1,8 @@
 """The options that every file job takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict
 
@@ -11,11 +12,21 @@ from fuselet.errors import InputError
 from fuselet.files.destination import atomic, check_destination
 from fuselet.files.listing import PathLike
 from fuselet.files.settings import Settings, read_settings
+from fuselet.formats.blocks import LARGE, TILE, Blocks
 from fuselet.formats.frame import Metadata, Raster
 from fuselet.formats.writing import TIFF, Encoding, format_of, write
 from fuselet.rules.catalogue import find_rule, with_parameters
 from fuselet.rules.protocol import Rule
+from fuselet.runtime import progress
+from fuselet.runtime.cluster import workers_for
 from fuselet.runtime.kernel import Array
+from fuselet.runtime.lazy import Lazy, Pixels, windows_of, with_channels
+from fuselet.runtime.limits import parse_memory, usable_cores
+from fuselet.runtime.threads import Workers
+from fuselet.runtime.windows import Window
+
+BYTES_PER_THREAD = 400 << 20  # of a memory budget, which also has to hold the maps and the libraries
+MANY_TILES = 200
 
 
 class Options(TypedDict, total=False):
@@ -26,6 +37,8 @@ class Options(TypedDict, total=False):
     levels: int | None
     settings: PathLike | None
     workers: int | None
+    memory: str | int | None
+    scheduler: str | None
     overwrite: bool
     depth: int | None
     quality: int
@@ -41,6 +54,10 @@ class Job:
     settings: PathLike | None = None
     """A TOML file of defaults for the three above."""
     workers: int | None = None
+    memory: str | int | None = None
+    """The most to use, such as "2G". Large TIFFs are then read by window. By default, what is free."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, to run tiles or the jobs of a batch on."""
     overwrite: bool = False
     depth: int | None = None
     """Bits per sample of the output: 8, 16, or 32 for floats."""
@@ -66,22 +83,50 @@ class Job:
         format_of(output)
         check_destination(output, self.overwrite, sources)
 
+    def reachable(self, paths: Sequence[Path]) -> list[Path]:
+        """As the workers must be given them: those of a cluster have other working folders."""
+        return [path.absolute() if self.scheduler else path for path in paths]
+
+    def working(self) -> AbstractContextManager[Workers]:
+        if self.memory is None:
+            return workers_for(self.workers, self.scheduler)
+        return workers_for(
+            self.workers or min(usable_cores(), max(parse_memory(self.memory) // BYTES_PER_THREAD, 1)), self.scheduler
+        )
+
     def save(
         self,
         output: Path,
-        image: Array,
+        image: Pixels,
         metadata: Metadata | None = None,
-        mask: Array | None = None,
+        mask: Pixels | None = None,
         alpha: bool = False,
+        workers: Workers | None = None,
     ) -> None:
-        """`mask` runs from 0 to 1. It is written as alpha if `alpha` is set or nothing else can mark the gaps."""
-        metadata, pixels = metadata or Metadata(), np.atleast_3d(image)
-        is_tiff = format_of(output) is TIFF
-        if not (is_tiff and metadata.geo):
-            unmarked = mask is not None and mask.min() < 1 and not (is_tiff and pixels.dtype.kind == "f")
-            mask = _as_alpha(mask, pixels) if alpha or unmarked else None
+        """Write an array, or a lazy image as it is made. `mask` runs from 0 to 1; `alpha` says that it matters."""
+        metadata, image = metadata or Metadata(), with_channels(image)
+        is_geo = format_of(output) is TIFF and metadata.geo is not None
+        has_mask = mask is not None if is_geo else alpha
+
+        def read(window: Window) -> tuple[Window, Raster]:
+            pixels, own = image[window.slices], None if mask is None or not has_mask else mask[window.slices]
+            return window, Raster(pixels, own if is_geo or not has_mask else _as_alpha(own, pixels))
+
+        windows = [Window.whole(image.shape[:2])]
+        if isinstance(image, Lazy):
+            large = image.shape[0] * image.shape[1] > LARGE
+            windows = windows_of(
+                replace(image, tile=(max(image.tile[0], TILE), image.tile[1]), multiple=TILE) if large else image
+            )
+        parts = (workers or Workers(1)).distribute(read, windows)
+        blocks = Blocks(
+            image.shape,
+            image.dtype,
+            has_mask,
+            progress.track(parts, "writing", len(windows)) if len(windows) > MANY_TILES else parts,
+        )
         with atomic(output, self.overwrite) as partial:
-            write(partial, Raster(pixels, mask), metadata, Encoding(self.quality, self.compression))
+            write(partial, blocks, metadata, Encoding(self.quality, self.compression))
 
 
 def _as_alpha(mask: Array | None, pixels: Array) -> Array:

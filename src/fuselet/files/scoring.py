@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fuselet.errors import InputError
 from fuselet.files.listing import PathLike, Paths, as_paths, expand
-from fuselet.files.loading import load
+from fuselet.files.loading import load_whole
 from fuselet.formats.reading import open_together
 from fuselet.jobs.pictures import same_size
 from fuselet.metrics import catalogue
@@ -27,7 +27,7 @@ def score(
     if len(singles) > len(roles):
         raise InputError(f"{' and '.join(map(str, roles.values()))} must hold one picture each")
     sources = open_together([path for path in expand(paths) if path in as_paths(paths) or not path.samefile(fused)])
-    images = [picture.pixels for picture in same_size(load(sources + singles, workers))]
+    images = [picture.pixels for picture in same_size(load_whole(sources + singles, workers))]
     named = dict(zip(roles, images[len(sources) :], strict=True))
     return catalogue.score(
         images[: len(sources)],

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +18,14 @@ from fuselet.files.batch import output_name, require_folders, run_batch
 from fuselet.files.destination import write_text
 from fuselet.files.fitting import fitting_depth
 from fuselet.files.listing import PathLike, Paths, as_paths, entries, pictures_in
-from fuselet.files.loading import decode, inherited, require_room, require_same_calibration, source_paths
+from fuselet.files.loading import (
+    decode,
+    inherited,
+    must_use_windows,
+    open_lazily,
+    require_same_calibration,
+    source_paths,
+)
 from fuselet.files.options import Job, Options
 from fuselet.formats.frame import Frame, Metadata
 from fuselet.formats.geo import cropped
@@ -25,8 +33,8 @@ from fuselet.formats.reading import open_frames, open_together
 from fuselet.formats.writing import TIFF, format_of
 from fuselet.jobs.pictures import Picture, require_same_size
 from fuselet.jobs.stacks.depth import coloured
-from fuselet.jobs.stacks.stacking import DEFAULT_RULE, Stack, Stacked
-from fuselet.runtime.kernel import Array
+from fuselet.jobs.stacks.stacking import DEFAULT_RULE, HELD_BYTES, Stack, Stacked
+from fuselet.runtime.lazy import Pixels, mapped, realised
 from fuselet.runtime.threads import Workers
 
 logger = logging.getLogger(__name__)
@@ -69,7 +77,7 @@ def stack(
     )
     job, request = Job(**options), Request(Path(output), depth_path, confidence_path, retouch_path, align, crop)
     if each:
-        _stack_each(job, as_paths(paths), request)
+        _stack_each(job, job.reachable(as_paths(paths)), replace(request, output=job.reachable([request.output])[0]))
     else:
         _stack_one(job, source_paths(paths), request)
     return request.output
@@ -85,7 +93,6 @@ def _stack_one(job: Job, sources: list[Path], request: Request) -> None:
     for frame in frames:
         require_same_size(frame.name, frame.shape, frames[0].name, frames[0].shape)
     require_same_calibration(frames)
-    require_room(frames[:4], working_bytes=6)
     times = [
         list(group) for _, group in groupby(sorted(frames, key=lambda frame: frame.time), lambda frame: frame.time)
     ]
@@ -96,55 +103,60 @@ def _stack_one(job: Job, sources: list[Path], request: Request) -> None:
     z_step = frames[0].metadata.microscopy.z_step if frames[0].metadata.microscopy else None
     painted = _painted(request.retouch, z_step) if request.retouch else None
     results = []
-    with Workers(job.workers) as workers:
+    with job.working() as workers:
+        # A mean in floats for each sample, and its weight.
+        sums = (
+            4 * (frames[0].channels + 1) * math.prod(frames[0].shape) * (len(times[0]) * frames[0].bytes > HELD_BYTES)
+        )
+        windowed = must_use_windows(frames[:3], workers, job.memory, 3, sums)
         for group in times:
+            read = partial(_read, group, workers if windowed else None)
             # Time points must come out the same size.
-            crop = request.crop and len(times) == 1
-            found = Stack(partial(_decoded, group), len(group), rule, request.align, crop, workers)
-            digests, middle = found.survey.digests, len(group) // 2
-            order = [middle, *range(len(group))]
+            found = Stack(read, len(group), rule, request.align, request.crop and len(times) == 1, workers)
+            digests, order = found.survey.digests, [len(group) // 2, *range(len(group))]
             metadata = inherited([group[k] for k in order], [digests[k].is_grey for k in order], group[0].channels)
-            gaps = all(digest.present is not None for digest in digests)
+            gaps, shape = all(digest.present is not None for digest in digests), (*found.shape, group[0].channels)
             depth = fitting_depth(
-                request.output,
-                format_of(request.output),
-                (*found.shape, group[0].channels),
-                found.target,
-                gaps,
-                metadata,
-                job.depth,
+                request.output, format_of(request.output), shape, found.target, gaps, metadata, job.depth
             )
-            results.append(found.finish(depth, len(request.outputs) > 1, painted))
-    metadata = cropped(metadata, results[0].window)
-    alpha = any(digest.extremes.has_alpha for digest in digests)
-    job.save(request.output, _over_time([result.image for result in results]), metadata, results[0].mask, alpha)
+            result = found.finish(depth, len(request.outputs) > 1, painted)
+            results.append(
+                result if len(times) == 1 else replace(result, image=realised(result.image, workers), mask=None)
+            )
+        microscopy = metadata.microscopy and replace(metadata.microscopy, times=len(times))
+        metadata = replace(cropped(metadata, result.window), microscopy=microscopy)
+        alpha = any(digest.extremes.has_alpha for digest in digests) or (gaps and result.image.dtype.kind != "f")
+        job.save(request.output, _over_time([own.image for own in results]), metadata, results[0].mask, alpha, workers)
     _save_maps(job, request, results, len(times[0]), z_step, metadata)
 
 
-def _decoded(frames: Sequence[Frame], index: int) -> Picture:
-    return decode(frames[index])
+def _read(frames: Sequence[Frame], windowed_by: Workers | None, index: int) -> Picture:
+    # Reading already runs on the threads, so it may hand work to a cluster but not to them.
+    return (
+        decode(frames[index])
+        if windowed_by is None
+        else open_lazily(frames[index], windowed_by if windowed_by.is_cluster else Workers(1))
+    )
 
 
-def _over_time(images: Sequence[Array | None]) -> Array:
-    planes = [np.atleast_3d(image) for image in images if image is not None]
-    return planes[0] if len(planes) == 1 else np.stack(planes)
+def _over_time(images: Sequence[Pixels]) -> Pixels:
+    return images[0] if len(images) == 1 else np.vstack([realised(image) for image in images])
 
 
 def _save_maps(
     job: Job, request: Request, results: list[Stacked], count: int, z_step: float | None, metadata: Metadata
 ) -> None:
-    scale = metadata.microscopy and replace(metadata.microscopy, channels={})
-    geometry = Metadata(dpi=metadata.dpi, microscopy=scale)
+    geometry = Metadata(dpi=metadata.dpi, microscopy=metadata.microscopy and replace(metadata.microscopy, channels={}))
     if path := request.depth_map:
-        depth = _over_time([result.depth for result in results])
-        job.save(
-            path,
-            depth * np.float32(z_step or 1) if format_of(path) is TIFF else coloured(depth[..., 0], count),
-            geometry,
+        shown = (
+            (lambda own: own * np.float32(z_step or 1))
+            if format_of(path) is TIFF
+            else lambda own: coloured(own[..., 0], count)
         )
+        job.save(path, mapped(shown, _over_time([result.depth for result in results])), geometry)
     if path := request.confidence:
-        confidence = _over_time([result.confidence for result in results])
-        job.save(path, confidence if format_of(path) is TIFF else np.rint(255 * confidence).astype(np.uint8), geometry)
+        shown = (lambda own: own) if format_of(path) is TIFF else lambda own: np.rint(255 * own).astype(np.uint8)
+        job.save(path, mapped(shown, _over_time([result.confidence for result in results])), geometry)
 
 
 def _painted(path: Path, z_step: float | None) -> Picture:

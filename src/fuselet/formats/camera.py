@@ -11,8 +11,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from fuselet.errors import from_extra
 from fuselet.formats import stills
-from fuselet.formats.frame import Frame, Raster, damaged, decoding, from_extra
+from fuselet.formats.frame import Frame, Raster, damaged, decoding
 from fuselet.formats.tags import from_blocks, read_tags
 from fuselet.runtime.limits import check_size
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fuselet.errors import InputError
-from fuselet.formats.frame import Frame, Metadata, Raster, decoding, from_extra
+from fuselet.errors import InputError, from_extra
+from fuselet.formats.frame import Frame, Metadata, Raster, decoding
 from fuselet.runtime.limits import check_size
 
 

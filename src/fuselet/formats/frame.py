@@ -1,6 +1,5 @@
 """A picture in a file: what its header says, and how to decode it."""
 
-import importlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import numpy as np
 from fuselet.errors import InputError
 from fuselet.formats.directories import Directory
 from fuselet.runtime.kernel import Array
-from fuselet.runtime.windows import Shape
+from fuselet.runtime.windows import Shape, Window
 
 SOFTWARE = "fuselet"  # marks our outputs
 
@@ -36,6 +35,8 @@ class Microscopy:
     """In µm."""
     channels: dict[str, Any] = field(default_factory=dict)
     """Names, colours and display ranges, as tifffile writes them."""
+    times: int = 1
+    """Of a result: the time points that lie one below the other in it."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ class Frame:
     time: int = 0
     """Its time point in a file of several stacks."""
     rgb: bool = True
+    window: Callable[[Window], Raster] | None = None
+    """Decodes just a window, if the file allows that."""
 
     @property
     def name(self) -> str:
@@ -103,11 +106,3 @@ def decoding(path: Path) -> Iterator[None]:
         raise
     except Exception as error:
         raise damaged(path) from error
-
-
-def from_extra(module: str, extra: str, need: str) -> Any:
-    """Import an optional library, or say how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise InputError(f'{need} needs an extra; install it with: pip install "fuselet[{extra}]"') from error

@@ -2,8 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,22 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from fuselet.errors import InputError
-from fuselet.formats.frame import SOFTWARE, Frame, Geo, Metadata, Raster, decoding, from_extra
+from fuselet.errors import InputError, from_extra
+from fuselet.formats.blocks import Blocks
+from fuselet.formats.frame import SOFTWARE, Frame, Geo, Metadata, Raster, decoding
+from fuselet.formats.segments import Segments
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.windows import Shape, Window
 
 BAND_PROPERTIES = ("descriptions", "units", "scales", "offsets", "colorinterp")
+CACHE_BYTES = 32 << 20
+SEGMENT = 512
 SNAP = 1e-3  # pixels: grids this close are the same
 
 
-@contextmanager
-def _opened(path: Path, *arguments: Any, **options: Any) -> Iterator[Any]:
+def _opened(path: Path, *arguments: Any, **options: Any) -> Any:
     rasterio = from_extra("rasterio", "geo", f"{path}, a GeoTIFF,")
+    rasterio.env.set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)  # by default it takes a twentieth of the machine
     with warnings.catch_warnings(action="ignore"):  # that a file with only a nodata value has no place
-        dataset = rasterio.open(path.absolute(), *arguments, **options)
-    with dataset:
-        yield dataset
+        return rasterio.open(path.absolute(), *arguments, **options)
 
 
 def open_frames(path: Path) -> list[Frame]:
@@ -47,6 +48,8 @@ def open_frames(path: Path) -> list[Frame]:
             geo=Geo(profile, properties, dataset.tags()), is_output=dataset.tags().get("TIFFTAG_SOFTWARE") == SOFTWARE
         )
         rgb = [colour.name for colour in properties["colorinterp"]] == ["red", "green", "blue"]
+        segment = (SEGMENT, SEGMENT) if dataset.profile.get("tiled") else (SEGMENT // 8, dataset.width)
+        windows = Segments(path, dataset.shape, segment, partial(_Reader, path.absolute(), None), _Reader.read)
         return [
             Frame(
                 path,
@@ -56,6 +59,7 @@ def open_frames(path: Path) -> list[Frame]:
                 metadata,
                 partial(_decode, path, None),
                 rgb=rgb,
+                window=windows,
             )
         ]
 
@@ -70,11 +74,7 @@ def on_one_grid(frames: Sequence[Frame]) -> list[Frame]:
     if len(placed) < 2:
         return list(frames)
 
-    def pixel_area(frame: Frame) -> float:
-        left, top, right, bottom = _footprint(frame, placed[0])
-        return round(math.log((right - left) * (bottom - top) / math.prod(frame.shape)), 3)
-
-    finest = min(placed, key=pixel_area)
+    finest = min(placed, key=partial(_pixel_area, on=placed[0]))
     left, top, right, bottom = 0, 0, finest.shape[1], finest.shape[0]
     for frame in placed:
         found = _footprint(frame, finest)
@@ -103,33 +103,59 @@ def cropped(metadata: Metadata, window: Window) -> Metadata:
     )
 
 
-def write(path: Path, raster: Raster, geo: Geo, compression: str) -> None:
-    pixels, mask = raster
-    height, width, count = pixels.shape
-    nodata = geo.profile["nodata"]
-    if (
-        nodata is not None
-        and pixels.dtype.kind != "f"
-        and not np.iinfo(pixels.dtype).min <= nodata <= np.iinfo(pixels.dtype).max
-    ):
+def for_sharpening(pan: Frame, bands: Frame) -> tuple[Frame, Frame, Array]:
+    """The pan band over the overlap, the bands in its coordinate system, and the warp between their pixels."""
+    if _pixel_area(bands, pan) < _pixel_area(pan, pan):
+        raise InputError(f"{pan.name} is coarser than {bands.name}; give the panchromatic picture first")
+    ratio = math.exp((_pixel_area(bands, pan) - _pixel_area(pan, pan)) / 2)
+    pan = on_one_grid([pan, bands])[0]
+    crs, transform = _place(pan)
+    if _place(bands)[0] != crs:
+        bands = _moved(
+            bands,
+            {"crs": crs, "transform": transform * transform.scale(ratio)},
+            (math.ceil(pan.shape[0] / ratio), math.ceil(pan.shape[1] / ratio)),
+        )
+    half = transform.translation(0.5, 0.5)  # transforms count from a pixel's corner
+    return pan, bands, np.reshape(~half * ~_place(bands)[1] * transform * half, (3, 3))
+
+
+def sharpened_place(pan: Frame, bands: Frame) -> Geo | None:
+    """The pan band's grid, with the bands' names, units and nodata."""
+    own, grid = bands.metadata.geo, pan.metadata.geo
+    if own and grid:
+        return replace(own, profile=grid.profile | {"nodata": own.profile["nodata"]})
+    if own and is_placed(bands):
+        transform = _place(bands)[1]
+        return replace(
+            own,
+            profile=own.profile | {"transform": transform * transform.scale(*np.divide(bands.shape, pan.shape)[::-1])},
+        )
+    return own or (grid and Geo(grid.profile | {"nodata": None}, {"colorinterp": ()}, grid.tags))
+
+
+def write(path: Path, blocks: Blocks, geo: Geo, compression: str) -> None:
+    (height, width, count), dtype, nodata = blocks.shape, blocks.dtype, geo.profile["nodata"]
+    if nodata is not None and dtype.kind != "f" and not np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max:
         nodata = None
-    options = geo.profile | {
+    is_rgb = [colour.name for colour in geo.bands["colorinterp"][:3]] == ["red", "green", "blue"]
+    options = {
         "nodata": nodata,
         "compress": compression,
         "bigtiff": "IF_SAFER",
-        "tiled": max(height, width) > 1024,
+        "tiled": blocks.is_large,
+        "photometric": "RGB" if is_rgb else "MINISBLACK",
     }
-    options["photometric"] = (
-        "RGB" if [colour.name for colour in geo.bands["colorinterp"][:3]] == ["red", "green", "blue"] else "MINISBLACK"
-    )
-    with _opened(path, "w", "GTiff", width, height, count, dtype=pixels.dtype, **options) as dataset:
+    with _opened(path, "w", "GTiff", width, height, count, dtype=dtype, **geo.profile | options) as dataset:
         dataset.update_tags(**geo.tags | {"TIFFTAG_SOFTWARE": SOFTWARE})
         for name, values in geo.bands.items():
             if len(values) == count:
                 setattr(dataset, name, values)
-        dataset.write(np.moveaxis(pixels if nodata is None else _marked(pixels, mask, nodata), 2, 0))
-        if nodata is None and mask is not None:
-            dataset.write_mask(mask.any(axis=2))
+        for window, (pixels, mask) in blocks.parts if blocks.is_large else blocks.bands():
+            place = window[:2], window[2:]
+            dataset.write(np.moveaxis(pixels if nodata is None else _marked(pixels, mask, nodata), 2, 0), window=place)
+            if nodata is None and mask is not None:
+                dataset.write_mask(mask.any(axis=2), place)
 
 
 def _marked(pixels: Array, mask: Array | None, nodata: float) -> Array:
@@ -144,6 +170,12 @@ def _marked(pixels: Array, mask: Array | None, nodata: float) -> Array:
     )
     marked = np.where(pixels == value, beside, pixels)
     return marked if mask is None else np.where(mask > 0, marked, value)
+
+
+def _pixel_area(frame: Frame, on: Frame) -> float:
+    """Its logarithm, rounded so that nearly equal ones tie."""
+    left, top, right, bottom = _footprint(frame, on)
+    return round(math.log((right - left) * (bottom - top) / math.prod(frame.shape)), 3)
 
 
 def _place(frame: Frame) -> tuple[Any, Any]:
@@ -179,12 +211,11 @@ def _moved(frame: Frame, grid: dict[str, Any], shape: Shape) -> Frame:
     ):
         return frame
     metadata = replace(frame.metadata, geo=replace(geo, profile=geo.profile | grid | {"rpcs": None}))
-    return replace(
-        frame,
-        shape=shape,
-        metadata=metadata,
-        decode=partial(_decode, frame.path, grid | {"height": shape[0], "width": shape[1]}),
+    grid = grid | {"height": shape[0], "width": shape[1]}
+    windows = Segments(
+        frame.path, shape, (SEGMENT, SEGMENT), partial(_Reader, frame.path.absolute(), grid), _Reader.read
     )
+    return replace(frame, shape=shape, metadata=metadata, decode=partial(_decode, frame.path, grid), window=windows)
 
 
 def _data_bands(dataset: Any) -> list[int]:
@@ -192,24 +223,31 @@ def _data_bands(dataset: Any) -> list[int]:
 
 
 def _decode(path: Path, grid: dict[str, Any] | None) -> Raster:
-    with decoding(path), _opened(path) as dataset:
-        bands = _data_bands(dataset)
-        if grid is None:
-            return _read(dataset, bands)
-        from rasterio.enums import Resampling
-        from rasterio.vrt import WarpedVRT
-
-        # Without a nodata value, only an alpha band can say what falls outside the source.
-        extra = {"add_alpha": dataset.nodata is None and len(bands) == dataset.count}
-        extra |= {} if dataset.crs else {"src_crs": "EPSG:3857", "crs": "EPSG:3857"}
-        with WarpedVRT(dataset, resampling=Resampling.cubic, **grid | extra) as warped:
-            return _read(warped, bands)
+    with decoding(path):
+        reader = _Reader(path, grid)
+        return reader.read(Window.whole(reader.view.shape))
 
 
-def _read(dataset: Any, bands: list[int]) -> Raster:
-    pixels = np.empty((*dataset.shape, len(bands)), dataset.dtypes[0])
-    dataset.read(bands, out=np.moveaxis(pixels, 2, 0))
-    if len(bands) < dataset.count:
-        return Raster(pixels, dataset.read(dataset.count)[..., None] > 0)
-    whole = all(flag.name == "all_valid" for flags in dataset.mask_flag_enums for flag in flags)
-    return Raster(pixels, None if whole else np.moveaxis(dataset.read_masks(bands) > 0, 0, 2))
+class _Reader:
+    """A file's bands, resampled to a grid if one is given. The file closes with it."""
+
+    def __init__(self, path: Path, grid: dict[str, Any] | None) -> None:
+        self.view = self.dataset = dataset = _opened(path)
+        self.bands = _data_bands(dataset)
+        if grid:
+            from rasterio.enums import Resampling
+            from rasterio.vrt import WarpedVRT
+
+            # Without a nodata value, only an alpha band can say what falls outside the source.
+            extra = {"add_alpha": dataset.nodata is None and len(self.bands) == dataset.count}
+            extra |= {} if dataset.crs else {"src_crs": "EPSG:3857", "crs": "EPSG:3857"}
+            self.view = WarpedVRT(dataset, resampling=Resampling.cubic, **grid | extra)
+
+    def read(self, window: Window) -> Raster:
+        view, place = self.view, (window[:2], window[2:])
+        pixels = np.empty((*window.shape, len(self.bands)), view.dtypes[0])
+        view.read(self.bands, out=np.moveaxis(pixels, 2, 0), window=place)
+        if len(self.bands) < view.count:
+            return Raster(pixels, view.read(view.count, window=place)[..., None] > 0)
+        whole = all(flag.name == "all_valid" for flags in view.mask_flag_enums for flag in flags)
+        return Raster(pixels, None if whole else np.moveaxis(view.read_masks(self.bands, window=place) > 0, 0, 2))

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from fuselet.errors import InputError
-from fuselet.formats.frame import SOFTWARE, Frame, Metadata, Microscopy, Raster, damaged, decoding, from_extra
+from fuselet.errors import InputError, from_extra
+from fuselet.formats.frame import SOFTWARE, Frame, Metadata, Microscopy, Raster, damaged, decoding
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.limits import check_size
 
@@ -80,7 +80,8 @@ def read_page(path: Path, index: int) -> Array:
 
 def write(path: Path, images: Array, metadata: Metadata, compression: str) -> None:
     """Write (T, H, W, C) images as the kind of stack that they came from."""
-    found = metadata.microscopy or Microscopy(is_ome=False, rgb=True)
+    found = metadata.microscopy
+    assert found
     is_ome = found.is_ome or images.dtype.name not in IMAGEJ_TYPES
     described: dict[str, Any] = {"axes": "TYXS" if found.rgb and images.shape[3] == 3 else "TCYX"}
     options: dict[str, Any] = {"ome": True} if is_ome else {"imagej": True}

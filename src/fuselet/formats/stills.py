@@ -29,8 +29,10 @@ Reader = Callable[[Path, int], Array]
 logger = logging.getLogger(__name__)
 
 
-def open_frames(path: Path, kind: str, reader: Reader | None = None) -> list[Frame]:
-    """`reader(path, page)` takes the place of OpenImageIO's decoder."""
+def open_frames(
+    path: Path, kind: str, reader: Reader | None = None, windows: Callable[[int], Any] = lambda _: None
+) -> list[Frame]:
+    """`reader(path, page)` takes the place of OpenImageIO's decoder, and `windows(page)` gives `Frame.window`."""
     specs: list[Any] = []
     with opened(path) as file:
         while not specs or (kind in PAGED and len(specs) <= MOST_FRAMES and file.seek_subimage(len(specs), 0)):
@@ -40,7 +42,9 @@ def open_frames(path: Path, kind: str, reader: Reader | None = None) -> list[Fra
     largest = max(specs, key=lambda spec: spec.width * spec.height)
     pages = [page for page, spec in enumerate(specs) if spec is largest or not _is_preview(spec, largest)]
     return [
-        _frame(path, kind, specs[page], page, tags, place if len(pages) > 1 else None, reader)
+        replace(
+            _frame(path, kind, specs[page], page, tags, place if len(pages) > 1 else None, reader), window=windows(page)
+        )
         for place, page in enumerate(pages)
     ]
 
@@ -65,6 +69,7 @@ def without_alpha(pixels: Array, alpha: int | None, premultiplied: bool = False)
 
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
+    oiio.attribute("limits:imagesize_MB", 0)  # ours apply
     hints = oiio.ImageSpec()
     hints["oiio:UnassociatedAlpha"] = 1
     file = oiio.ImageInput.open(str(path), hints)

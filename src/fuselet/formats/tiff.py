@@ -7,6 +7,7 @@ import tifffile
 
 from fuselet.formats import camera, geo, microscopy, stills
 from fuselet.formats.frame import Frame, damaged, decoding
+from fuselet.formats.tiff_windows import windows_of
 from fuselet.runtime.limits import check_size
 
 GEO_TAGS = (33550, 33922, 34264, 34735, 42113, 50844)  # scale, tie points, matrix, keys, nodata, RPCs
@@ -31,7 +32,9 @@ def open_frames(path: Path) -> list[Frame]:
         if file.is_ome or file.is_imagej or file.is_lsm or (file.is_shaped and "Z" in file.series[0].axes):
             return microscopy.open_frames(path, file)
         packed_planes = first.planarconfig == tifffile.PLANARCONFIG.SEPARATE and 8 < first.bitspersample < 16
-        if getattr(first.compression, "name", "") not in NOT_IN_OPENIMAGEIO and not packed_planes:
-            return stills.open_frames(path, "tiff")
-        microscopy.require_codec(path, first)
-        return stills.open_frames(path, "tiff", microscopy.read_page)
+        is_foreign = getattr(first.compression, "name", "") in NOT_IN_OPENIMAGEIO or packed_planes
+        if is_foreign:
+            microscopy.require_codec(path, first)
+        return stills.open_frames(
+            path, "tiff", microscopy.read_page if is_foreign else None, lambda page: windows_of(path, file.pages[page])
+        )

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from fuselet.errors import InputError
-from fuselet.formats.frame import Frame, Metadata, Raster, decoding, from_extra
+from fuselet.errors import InputError, from_extra
+from fuselet.formats.frame import Frame, Metadata, Raster, decoding
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.limits import check_size
 

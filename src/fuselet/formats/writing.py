@@ -10,6 +10,7 @@ from PIL import Image
 
 from fuselet.errors import InputError, require_whole_number, unknown_name
 from fuselet.formats import geo, stills, tags
+from fuselet.formats.blocks import TILE, Blocks
 from fuselet.formats.frame import SOFTWARE, Metadata, Raster
 from fuselet.runtime.kernel import Array
 
@@ -56,18 +57,23 @@ def format_of(path: Path) -> Format:
     return FORMATS[path.suffix.lower()]
 
 
-def write(path: Path, raster: Raster, metadata: Metadata, encoding: Encoding) -> None:
-    """Write (H, W, C) pixels, or (T, H, W, C) as a TIFF. A mask in the pixels' type becomes alpha."""
+def write(path: Path, blocks: Blocks, metadata: Metadata, encoding: Encoding) -> None:
+    """A mask is alpha, in the pixels' type, except for a GeoTIFF."""
     if format_of(path) is TIFF and metadata.geo:
-        geo.write(path, raster, metadata.geo, encoding.compression)
-    elif format_of(path) is TIFF and (metadata.microscopy or raster.pixels.ndim == 4):
+        geo.write(path, blocks, metadata.geo, encoding.compression)
+    elif format_of(path) is TIFF and metadata.microscopy:
         from fuselet.formats import microscopy
 
-        microscopy.write(path, raster.pixels.reshape(-1, *raster.pixels.shape[-3:]), metadata, encoding.compression)
+        microscopy.write(
+            path,
+            blocks.whole().pixels.reshape(metadata.microscopy.times, -1, *blocks.shape[1:]),
+            metadata,
+            encoding.compression,
+        )
     elif format_of(path) in (JPEG, WEBP):
-        _write_lossy(path, raster, metadata, encoding.quality)
+        _write_lossy(path, blocks.whole(), metadata, encoding.quality)
     else:
-        _write_lossless(path, raster, metadata, encoding.compression)
+        _write_lossless(path, blocks, metadata, encoding.compression)
     if format_of(path) is TIFF:
         tags.add_to_tiff(path, metadata)
     elif format_of(path) is PNG:
@@ -100,14 +106,16 @@ def _write_lossy(path: Path, raster: Raster, metadata: Metadata, quality: int) -
     )
 
 
-def _write_lossless(path: Path, raster: Raster, metadata: Metadata, compression: str) -> None:
-    kind, bands = format_of(path), raster.pixels.shape[2]
-    pixels = _with_alpha(raster, kind)
-    names = [*({1: "Y", 3: "RGB"}.get(bands) or (f"channel{index}" for index in range(bands))), "A"][: pixels.shape[2]]
-    spec = oiio.ImageSpec(
-        pixels.shape[1], pixels.shape[0], len(names), TYPE_NAMES.get(pixels.dtype.name, pixels.dtype.name)
-    )
+def _write_lossless(path: Path, blocks: Blocks, metadata: Metadata, compression: str) -> None:
+    kind, (height, width, bands) = format_of(path), blocks.shape
+    names = [
+        *({1: "Y", 3: "RGB"}.get(bands) or (f"channel{index}" for index in range(bands))),
+        *"A" * (blocks.has_mask and kind.alpha),
+    ]
+    spec = oiio.ImageSpec(width, height, len(names), TYPE_NAMES.get(blocks.dtype.name, blocks.dtype.name))
     spec.channelnames, spec.alpha_channel = tuple(names), bands if len(names) > bands else -1
+    if tiled := blocks.is_large and kind is TIFF:
+        spec.tile_width, spec.tile_height, spec.tile_depth = TILE, TILE, 1
     hints: dict[str, Any] = {
         "compression": TIFF_COMPRESSIONS[compression] if kind is TIFF else "none",
         "Software": SOFTWARE,
@@ -126,5 +134,17 @@ def _write_lossless(path: Path, raster: Raster, metadata: Metadata, compression:
             "ICCProfile", oiio.TypeDesc(f"uint8[{len(metadata.profile)}]"), np.frombuffer(metadata.profile, np.uint8)
         )
     file: Any = oiio.ImageOutput.create(str(path))
-    if not (file.open(str(path), spec) and file.write_image(np.ascontiguousarray(pixels)) and file.close()):
-        raise OSError(file.geterror().strip().partition("\n")[0])
+
+    def require(done: bool) -> None:
+        if not done:
+            raise OSError(file.geterror().strip().partition("\n")[0])
+
+    require(file.open(str(path), spec))
+    for (top, bottom, left, right), raster in blocks.parts if tiled else blocks.bands():
+        pixels = np.ascontiguousarray(_with_alpha(raster, kind))
+        require(
+            file.write_tiles(left, right, top, bottom, 0, 1, pixels)
+            if tiled
+            else file.write_scanlines(top, bottom, 0, pixels)
+        )
+    require(file.close())

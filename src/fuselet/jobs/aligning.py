@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from fuselet.alignment.chain import UNMOVED
@@ -15,6 +16,7 @@ from fuselet.pipeline.colour import Source
 from fuselet.rules.history import STILL, History
 from fuselet.rules.maps import resized
 from fuselet.runtime.kernel import Array
+from fuselet.runtime.lazy import derived
 from fuselet.runtime.windows import Window, strips
 
 MOST_THUMBNAIL_PIXELS = 1_600_000
@@ -50,12 +52,25 @@ def aligned(pictures: Sequence[Picture], reference: int = 0, history: History = 
 
 def warped_picture(picture: Picture, source: Source, warp: Array | None, window: Window | None = None) -> Picture:
     """`source` holds the picture's pixels with its gaps filled."""
-    window, dtype = window or Window.whole(picture.shape), picture.pixels.dtype
-    pixels = warped(source.pixels, warp, window)
-    if pixels.dtype.kind != dtype.kind:
-        pixels = np.clip(np.rint(pixels), *integer_limits(dtype))
-    mask = covered(warp, picture.shape)[window.slices][..., None]
-    if picture.mask is not None:
-        mask = mask & (warped(picture.present.astype(np.uint8), warp, window, 0) > 0)
-    pixels = pixels.astype(dtype, copy=False).reshape(*window.shape, *picture.pixels.shape[2:])
-    return replace(picture, pixels=pixels, mask=None if mask.all() else mask)
+    crop, dtype = window or Window.whole(picture.shape), picture.pixels.dtype
+    if warp is None and window is None:
+        return picture
+
+    def pixels(own: Window) -> Array:
+        moved = warped(source.pixels, warp, own.shifted(crop.top, crop.left))
+        return (moved if moved.dtype.kind == dtype.kind else np.clip(np.rint(moved), *integer_limits(dtype))).astype(
+            dtype
+        )
+
+    def mask(own: Window) -> Array:
+        own = own.shifted(crop.top, crop.left)
+        inside = covered(warp, picture.shape, own)[..., None]
+        return inside if picture.mask is None else inside & (warped(picture.mask, warp, own, cv2.INTER_NEAREST) > 0)
+
+    moved = derived(pixels, (*crop.shape, picture.channels), dtype, [source.pixels])
+    planes = 1 if picture.mask is None else picture.mask.shape[2]
+    return replace(
+        picture,
+        pixels=moved[..., 0] if picture.pixels.ndim == 2 else moved,
+        mask=derived(mask, (*crop.shape, planes), bool, [source.pixels]),
+    )

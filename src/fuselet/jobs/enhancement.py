@@ -8,10 +8,11 @@ import numpy as np
 
 from fuselet.errors import InputError
 from fuselet.jobs.aligning import aligned
+from fuselet.jobs.dask_arrays import any_dask, lazily
 from fuselet.jobs.gaps import union_of
 from fuselet.jobs.pictures import Image, Masks, Picture, checked
 from fuselet.jobs.presets import display_scale
-from fuselet.jobs.render import Fusion, Recipe, render
+from fuselet.jobs.render import Fusion, Recipe, develop, render
 from fuselet.jobs.sources import in_common_units
 from fuselet.jobs.tone import lift_towards, lifted
 from fuselet.rules.catalogue import find_rule
@@ -20,7 +21,8 @@ from fuselet.rules.history import STILL, History
 from fuselet.rules.importance import WithImportance
 from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
-from fuselet.runtime.windows import strips
+from fuselet.runtime.lazy import derived
+from fuselet.runtime.windows import Window
 
 DEFAULT_RULE = "context"
 
@@ -42,6 +44,14 @@ def enhance(
     "cauchy", is used with Wan et al.'s importance map. The other arguments are as in `fuselet.fuse`, with the
     foreground's mask first.
     """
+    images = [foreground, *(background if isinstance(background, list | tuple) else [background])]
+    if any_dask(images):
+        return lazily(
+            lambda own, pool: develop(recipe(own, rule, align), levels, pool, depth, False).image,
+            images,
+            masks,
+            workers,
+        )
     return enhance_in_full(
         foreground, background, rule, levels=levels, workers=workers, align=align, masks=masks, depth=depth, maps=False
     ).image
@@ -95,7 +105,12 @@ def combined(backgrounds: Sequence[Picture]) -> Picture:
     if len(backgrounds) == 1:
         return first
     layers = [source.pixels for source in in_common_units(backgrounds).sources]
-    median = np.empty_like(layers[0])
-    for strip in strips(first.shape, 1 << 16):
-        median[strip.slices] = np.median([layer[strip.slices] for layer in layers], axis=0)
-    return replace(first, pixels=median, mask=union_of([picture.mask for picture in backgrounds]))
+
+    def median(window: Window) -> Array:
+        return np.median([layer[window.slices] for layer in layers], axis=0).astype(layers[0].dtype)
+
+    return replace(
+        first,
+        pixels=derived(median, layers[0].shape, layers[0].dtype, layers),
+        mask=union_of([picture.mask for picture in backgrounds]),
+    )

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from fuselet.jobs.dask_arrays import any_dask, lazily
 from fuselet.jobs.pictures import Image, Masks, Picture, checked
 from fuselet.jobs.presets import check_preset, prepare
-from fuselet.jobs.render import Fusion, Recipe, render
+from fuselet.jobs.render import Fusion, Recipe, develop, render
 from fuselet.rules.catalogue import find_rule
 from fuselet.rules.history import STILL, History
 from fuselet.rules.protocol import Rule
@@ -41,7 +42,15 @@ def fuse(
 
     Returns:
         A new array in the sources' type and units, in colour if any source is.
+        A list with Dask arrays in it gives a Dask array.
     """
+    if isinstance(sources, list | tuple) and any_dask(sources):
+        return lazily(
+            lambda own, pool: develop(recipe(own, rule, preset, align), levels, pool, depth, False).image,
+            sources,
+            masks,
+            workers,
+        )
     return fuse_in_full(sources, rule, preset, levels, workers, align=align, masks=masks, depth=depth, maps=False).image
 
 

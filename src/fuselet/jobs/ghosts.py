@@ -7,10 +7,13 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
+from fuselet.alignment.warping import stretching, warped
 from fuselet.pipeline.colour import Source
 from fuselet.rules.arithmetic import ramp
 from fuselet.rules.maps import blurred, resized, window_max, window_min
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.kernel import Array, plain
+from fuselet.runtime.lazy import derived, every
+from fuselet.runtime.windows import Window
 
 WORKING_PIXELS = 150_000
 STEPS = 64  # points on a curve between two exposures
@@ -39,12 +42,13 @@ def without_ghosts(sources: Sequence[Source]) -> list[Source]:
 
 def _reduced(source: Source) -> Array:
     """(channels, h, w) in 0…1."""
-    height, width, channels = source.pixels.shape
+    height, width = source.pixels.shape[:2]
     factor = min(max(round(np.sqrt(height * width / WORKING_PIXELS)), 1), height, width)
-    planes = [
-        resized(source.pixels[..., c].astype(np.float32), (height // factor, width // factor)) for c in range(channels)
-    ]
-    return blurred(np.array((np.array(planes) - source.units.black) / source.units.span, np.float32), 0.8)
+    step = max(factor // 4, 1)
+    planes = np.moveaxis(every(source.pixels, step).astype(np.float32), 2, 0)
+    return blurred(
+        plain(resized((planes - source.units.black) / source.units.span, (height // factor, width // factor))), 0.8
+    )
 
 
 def _curve(trusted: Array, other: Array) -> Array:
@@ -77,10 +81,20 @@ def _contradiction(trusted: Array, other: Array, curves: list[Array]) -> Array:
 
 
 def _repaired(source: Source, trusted: Source, moved: Array, curves: list[Array]) -> Source:
-    share = resized(moved, source.pixels.shape[:2])
-    where, pixels = share > 0, source.pixels.copy()
-    for channel, curve in enumerate(curves):
-        stand_in = _applied(curve, (trusted.pixels[where, channel] - trusted.units.black) / trusted.units.span)
-        own = (pixels[where, channel] - source.units.black) / source.units.span
-        pixels[where, channel] = source.in_own_units(own + share[where] * (stand_in - own))
-    return replace(source, pixels=pixels)
+    warp = stretching(source.pixels.shape[:2], moved.shape)
+
+    def read(window: Window) -> Array:
+        share, pixels = (
+            warped(moved[..., None], warp, window, cv2.INTER_LINEAR)[..., 0],
+            source.pixels[window.slices].copy(),
+        )
+        where = share > 0
+        model = (trusted.pixels[window.slices][where] - trusted.units.black) / trusted.units.span
+        own = (pixels[where] - source.units.black) / source.units.span
+        stand_in = np.column_stack([_applied(curve, channel) for curve, channel in zip(curves, model.T, strict=True)])
+        pixels[where] = source.in_own_units(own + share[where][:, None] * (stand_in - own))
+        return pixels
+
+    return replace(
+        source, pixels=derived(read, source.pixels.shape, source.pixels.dtype, [source.pixels, trusted.pixels])
+    )

@@ -1,17 +1,19 @@
 """The one place where arrays' shapes, types and gaps are checked."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.kernel import Array, plain
+from fuselet.runtime.lazy import Lazy, Pixels, windows_of
 from fuselet.runtime.limits import check_size
-from fuselet.runtime.windows import Shape, strips
+from fuselet.runtime.threads import Workers
+from fuselet.runtime.windows import Shape, Window, strips
 
 Masks = Iterable[ArrayLike | None] | None
 
@@ -20,15 +22,17 @@ Masks = Iterable[ArrayLike | None] | None
 class Picture:
     """An array with what a bare array cannot say. Every job takes either."""
 
-    pixels: Array
+    pixels: Pixels
     name: str = ""
     """What errors call it."""
     rgb: bool = True
     """False if three channels are not red, green and blue, and should weigh equally."""
-    mask: Array | None = None
+    mask: Pixels | None = None
     """(H, W) or (H, W, C): False or 0 where there is nothing, and otherwise the opacity."""
     has_alpha: bool = False
     """Whether it came with an alpha channel, even an opaque one."""
+    scan: "Scan | None" = None
+    """For pixels that are not in memory: what a pass over them found."""
 
     @property
     def shape(self) -> Shape:
@@ -41,6 +45,8 @@ class Picture:
     @cached_property
     def range(self) -> tuple[float, float] | None:
         """Of the values that are there; None if none is."""
+        if self.scan:
+            return self.scan.range
         found = self.pixels if self.mask is None else np.atleast_3d(self.pixels)[self.present]
         return (float(found.min()), float(found.max())) if found.size else None
 
@@ -54,8 +60,8 @@ class Picture:
     @cached_property
     def is_grey(self) -> bool:
         """One channel, or three that are equal wherever there is something."""
-        if self.channels != 3:
-            return self.channels == 1
+        if self.channels != 3 or self.scan:
+            return self.channels == 1 or bool(self.scan and self.scan.is_grey)
         present = self.present
         for strip in strips(self.shape, 1 << 16):
             # Each value but a pixel's first must repeat the one before; contiguous runs compare fastest.
@@ -67,7 +73,43 @@ class Picture:
         return True
 
 
+class Scan(NamedTuple):
+    range: tuple[float, float] | None
+    is_grey: bool
+
+
 Image = ArrayLike | Picture
+
+
+def scanned(
+    read: Callable[[Window], tuple[Array, Array | None]], shape: Shape, name: str, rgb: bool, workers: Workers
+) -> Picture:
+    """A picture that stays where it is, given a function for any window's (h, w, C) pixels and their mask."""
+
+    def piece(window: Window) -> Picture:
+        pixels, mask = read(window)
+        return as_picture(Picture(pixels, name, rgb, mask), name)
+
+    def look(window: Window) -> tuple[Scan, int]:
+        found = piece(window)
+        return Scan(found.range, found.is_grey), 0 if found.mask is None else found.mask.shape[2]
+
+    def opacity(window: Window) -> Array:
+        mask = piece(window).mask
+        own = np.float32(1) if mask is None else np.divide(mask, full_scale(mask.dtype), dtype=np.float32)
+        return np.broadcast_to(own, (*window.shape, max(masks)))
+
+    corner, corner_mask = read(Window(0, 1, 0, 1))
+    pixels = Lazy(
+        (*shape, corner.shape[2]),
+        corner.dtype.newbyteorder("="),
+        lambda window: plain(read(window)[0], corner.dtype.newbyteorder("=")),
+    )
+    scans, masks = zip(*workers.distribute(look, windows_of(pixels)), strict=True)
+    ends = [end for scan in scans for end in scan.range or ()]
+    scan = Scan((min(ends), max(ends)) if ends else None, all(scan.is_grey for scan in scans))
+    mask = Lazy((*shape, max(masks)), np.dtype(np.float32), opacity) if any(masks) else None
+    return Picture(pixels, name, rgb, mask, corner_mask is not None and corner_mask.dtype != bool, scan)
 
 
 def checked(images: Iterable[Image], masks: Masks = None) -> list[Picture]:
@@ -84,7 +126,9 @@ def checked(images: Iterable[Image], masks: Masks = None) -> list[Picture]:
 
 def as_picture(image: Image, name: str, mask: ArrayLike | None = None) -> Picture:
     """A named picture of real numbers in native order, whose mask covers every kind of gap, or is None."""
-    given: Any = image if isinstance(image, Picture) else Picture(image)  # type: ignore[arg-type]
+    given: Any = image if isinstance(image, Picture) else Picture(image)
+    if given.scan:
+        return given
     name, pixels = given.name or name, _as_array(given.pixels, given.name or name)
     mask = given.mask if mask is None else mask
     coverage = None if mask is None else _as_mask(np.asarray(mask), pixels, name)

@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from fuselet.alignment.warping import stretching, warped
 from fuselet.errors import InputError, unknown_name
 from fuselet.jobs.aligning import aligned
 from fuselet.jobs.ghosts import without_ghosts
@@ -16,8 +17,9 @@ from fuselet.jobs.pictures import Picture, full_scale
 from fuselet.jobs.sources import Prepared, Target, as_sources, common_dtype, in_common_units, uses_full_scale
 from fuselet.pipeline.colour import RGB, Units
 from fuselet.rules.history import STILL, History
-from fuselet.rules.maps import quantile, resized
 from fuselet.runtime.kernel import Array
+from fuselet.runtime.lazy import Lazy, Pixels, every, mapped, with_channels
+from fuselet.runtime.windows import strips
 
 INFRARED_WORDS = frozenset(["ir", "infrared", "inf", "thermal", "lwir", "mwir", "tir"])
 INFRARED_SPAN = 0.8  # of the display's range, so that the scenery does not outweigh the visible picture's
@@ -121,33 +123,36 @@ def _infrared_index(pictures: Sequence[Picture]) -> int:
         picture, path = pictures[k], PurePath(pictures[k].name.lower())
         words = {*re.findall("[a-z]+", path.stem), path.parent.name}
         height, width = picture.pixels.shape[:2]
-        return bool(words & INFRARED_WORDS), picture.is_grey, -height * width, picture.pixels.itemsize
+        return bool(words & INFRARED_WORDS), picture.is_grey, -height * width, picture.pixels.dtype.itemsize
 
     return max(range(len(pictures)), key=clues)
 
 
-def _tamed(picture: Picture) -> Array:
-    """(H, W, C) pixels with a harmless value in the gaps."""
-    pixels = np.atleast_3d(picture.pixels)
+def _tamed(picture: Picture, convert: Callable[[Array], Array]) -> Pixels:
+    """A function of the pixels, once they have a harmless value in the gaps."""
     if picture.mask is None:
-        return pixels
-    return np.where(
-        picture.present, pixels, pixels.dtype.type(np.median(pixels[picture.present]) if picture.range else 0)
-    )
+        return mapped(convert, picture.pixels)
+    middle = picture.pixels.dtype.type(sum(picture.range or (0, 0)) / 2)
+    return mapped(lambda pixels, mask: convert(np.where(mask > 0, pixels, middle)), picture.pixels, picture.mask)
 
 
 def _stretched(picture: Picture) -> tuple[Picture, Units]:
     """An infrared picture in one channel, and its range, both without dead and hot pixels."""
-    pixels = _tamed(picture)
-    if picture.is_grey:
-        grey = np.ascontiguousarray(pixels[..., 0], pixels.dtype if pixels.dtype == np.uint8 else np.float32)
-    else:
-        grey = np.average(pixels, 2, RGB if picture.channels == 3 else None).astype(np.float32)
-    low, high, *_ = cv2.minMaxLoc(cv2.medianBlur(grey, 3))
+
+    def in_grey(pixels: Array) -> Array:
+        if picture.is_grey:
+            return np.ascontiguousarray(pixels[..., :1], pixels.dtype if pixels.dtype == np.uint8 else np.float32)
+        return np.average(pixels, 2, RGB if picture.channels == 3 else None, keepdims=True).astype(np.float32)
+
+    grey = _tamed(picture, in_grey)
+    ends = [cv2.minMaxLoc(cv2.medianBlur(grey[strip.slices], 3))[:2] for strip in strips(picture.shape, 1 << 22)]
+    low, high = float(np.min(ends)), float(np.max(ends))
     if grey.dtype != np.uint8:
-        grey = np.clip(grey, low - (high - low) / 8, high + (high - low) / 8)
-    mask = None if picture.mask is None else np.atleast_3d(picture.present.all(axis=2))
-    return replace(picture, pixels=grey, mask=mask), Units(low, high) if high > low else Units(low - 1, high + 1)
+        grey = mapped(lambda own: np.clip(own, low - (high - low) / 8, high + (high - low) / 8), grey)
+    mask = None if picture.mask is None else mapped(lambda own: (own > 0).all(axis=2, keepdims=True), picture.mask)
+    return replace(picture, pixels=grey[..., 0] if picture.pixels.ndim == 2 else grey, mask=mask), Units(
+        low, high
+    ) if high > low else Units(low - 1, high + 1)
 
 
 def _resized_to(picture: Picture, model: Picture) -> Picture:
@@ -159,26 +164,37 @@ def _resized_to(picture: Picture, model: Picture) -> Picture:
             f"{picture.name} is {own_width}×{own_height} pixels and {model.name} {width}×{height}, so they cannot "
             "have the same field of view; crop them to one shape"
         )
-    method = cv2.INTER_CUBIC if width > own_width else cv2.INTER_AREA
+
+    def scaled(image: Pixels, method: int) -> Pixels:
+        if not isinstance(image, Lazy) and not isinstance(model.pixels, Lazy):
+            return with_channels(
+                cv2.resize(image, (width, height), interpolation=method if width > own_width else cv2.INTER_AREA)
+            )
+        warp = stretching(model.shape, picture.shape)
+        return Lazy((height, width, 1), image.dtype, lambda window: warped(with_channels(image), warp, window, method))
+
     mask = (
         None
         if picture.mask is None
-        else resized(picture.mask[..., 0].astype(np.float32), model.shape)[..., None] > 0.99
+        else scaled(mapped(lambda own: own.astype(np.float32), picture.mask), cv2.INTER_LINEAR)
     )
-    return replace(picture, pixels=cv2.resize(picture.pixels, (width, height), interpolation=method), mask=mask)
+    return replace(
+        picture,
+        pixels=scaled(picture.pixels, cv2.INTER_CUBIC),
+        mask=None if mask is None else mapped(lambda own: own > 0.99, mask),
+    )
 
 
 def _windowed_scan(picture: Picture) -> tuple[Picture, Units]:
     """False colours and 8-bit pictures are ready for display. Other scans are windowed."""
-    pixels = picture.pixels
-    if pixels.dtype == np.uint8 or not picture.is_grey:
+    if picture.pixels.dtype == np.uint8 or not picture.is_grey:
         return picture, display_units(picture)
     low, high = picture.range or (0, 0)
+    values = _tamed(picture, lambda own: own.astype(np.float32))
     if low < -500 and high > 0:  # only CT has air at −1000
         units = HOUNSFIELD
     else:
-        white = quantile(_tamed(picture)[..., 0], 0.999)
+        white = float(np.quantile(every(values, 1 + max(picture.shape) // 512), 0.999))
         units = Units(low, white if white > low else max(high, low + 1))
-    return replace(
-        picture, pixels=np.clip(_tamed(picture).astype(np.float32), units.black, units.white).reshape(pixels.shape)
-    ), units
+    values = mapped(lambda own: np.clip(own, units.black, units.white), values)
+    return replace(picture, pixels=values[..., 0] if picture.pixels.ndim == 2 else values), units

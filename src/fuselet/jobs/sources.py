@@ -10,6 +10,7 @@ from fuselet.errors import InputError
 from fuselet.jobs.gaps import with_gaps_filled
 from fuselet.jobs.pictures import Picture, full_scale, same_size
 from fuselet.pipeline.colour import RGB, Source, Units
+from fuselet.runtime.lazy import mapped, with_channels
 
 DEPTHS: dict[int, np.dtype[Any]] = {8: np.dtype(np.uint8), 16: np.dtype(np.uint16), 32: np.dtype(np.float32)}
 
@@ -56,18 +57,28 @@ class Prepared:
 
 def in_common_units(pictures: Sequence[Picture], units: Units | None = None) -> Prepared:
     """Sources on one scale, on which their joint range, or else `units` of the result's type, is 0…1."""
-    dtype = common_dtype(pictures)
-    gains = [full_scale(dtype) / full_scale(picture.pixels.dtype) for picture in pictures]
-    black, white = _joint_range(pictures, gains) if units is None or dtype.kind == "f" else (0, 0)
-    units = units or Units(black, white if white > black else black + max(abs(black), 1))
-    sources = as_sources(pictures, [Units(units.black / gain, units.white / gain) for gain in gains])
+    target = common_target(pictures, units)
+    gains = [full_scale(target.dtype) / full_scale(picture.pixels.dtype) for picture in pictures]
     return Prepared(
-        pictures, sources, Target(dtype, units, (black, white) if dtype.kind == "f" else integer_limits(dtype))
+        pictures,
+        as_sources(pictures, [Units(target.units.black / gain, target.units.white / gain) for gain in gains]),
+        target,
     )
 
 
-def _joint_range(pictures: Sequence[Picture], gains: Sequence[float]) -> tuple[float, float]:
-    ends = [end * gain for picture, gain in zip(pictures, gains, strict=True) for end in picture.range or ()] or [0]
+def common_target(pictures: Sequence[Picture], units: Units | None = None) -> Target:
+    dtype = common_dtype(pictures)
+    black, white = _joint_range(pictures, dtype) if units is None or dtype.kind == "f" else (0, 0)
+    units = units or Units(black, white if white > black else black + max(abs(black), 1))
+    return Target(dtype, units, (black, white) if dtype.kind == "f" else integer_limits(dtype))
+
+
+def _joint_range(pictures: Sequence[Picture], dtype: np.dtype[Any]) -> tuple[float, float]:
+    ends = [
+        end * full_scale(dtype) / full_scale(picture.pixels.dtype)
+        for picture in pictures
+        for end in picture.range or ()
+    ] or [0]
     return min(ends), max(ends)
 
 
@@ -85,8 +96,8 @@ def as_sources(pictures: Sequence[Picture], units: Sequence[Units]) -> list[Sour
 
 
 def as_source(picture: Picture, units: Units, rgb: bool) -> Source:
-    pixels, channels = np.atleast_3d(picture.pixels), picture.channels
-    pixels = pixels.astype(np.float32) if pixels.dtype == np.float16 else pixels
+    pixels, channels = with_channels(picture.pixels), picture.channels
+    pixels = mapped(lambda own: own.astype(np.float32), pixels) if pixels.dtype == np.float16 else pixels
     if picture.is_grey:
         return Source(pixels, units, (1.0, 0.0, 0.0)[:channels], is_colour=False)
     return Source(pixels, units, RGB if channels == 3 and rgb else (1 / channels,) * channels, is_colour=True)

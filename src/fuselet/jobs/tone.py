@@ -6,13 +6,14 @@ import numpy as np
 
 from fuselet.pipeline.colour import Source, exact_type
 from fuselet.runtime.kernel import Array, Real, kernel, plain
+from fuselet.runtime.lazy import every, mapped
 
 MOST_LIFT = 1.6
 
 
 def brightness(source: Source) -> float:
-    step = 1 + int(np.sqrt(source.pixels.size / 30_000))
-    return (float(source.pixels[::step, ::step].mean(dtype=np.float64)) - source.units.black) / source.units.span
+    step = 1 + int(np.sqrt(np.prod(source.pixels.shape) / 30_000))
+    return (float(every(source.pixels, step).mean(dtype=np.float64)) - source.units.black) / source.units.span
 
 
 def lift_towards(source: Source, model: Source) -> float:
@@ -21,19 +22,15 @@ def lift_towards(source: Source, model: Source) -> float:
 
 
 def lifted(source: Source, lift: float) -> Source:
-    pixels = plain(source.pixels, source.pixels.dtype)
-    out, real = np.empty_like(pixels), exact_type(pixels.dtype)
-    rows = pixels.reshape(len(pixels), -1)
-    _lift(
-        rows,
-        pixels.shape[2],
-        real(source.units.black),
-        real(lift),
-        real((lift - 1) / source.units.span),
-        pixels.dtype.kind != "f",
-        out.reshape(rows.shape),
-    )
-    return replace(source, pixels=out)
+    real = exact_type(source.pixels.dtype)
+    curve = real(source.units.black), real(lift), real((lift - 1) / source.units.span)
+
+    def apply(pixels: Array) -> Array:
+        out, rows = np.empty(pixels.shape, pixels.dtype), plain(pixels, pixels.dtype).reshape(len(pixels), -1)
+        _lift(rows, pixels.shape[2], *curve, pixels.dtype.kind != "f", out.reshape(rows.shape))
+        return out
+
+    return replace(source, pixels=mapped(apply, source.pixels))
 
 
 @kernel

@@ -4,7 +4,8 @@ What is inverted is the change from one source, the base. So a picture fused wit
 a lone colour source keeps its colour untouched, and two sources need only their difference transformed.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,8 +26,6 @@ from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Window
 
-Store = Callable[[Window, Array], None]
-
 
 def base_of(sources: Sequence[Source]) -> int:
     """The source that the result is a change of: the first with colour, or else with most channels."""
@@ -34,7 +33,7 @@ def base_of(sources: Sequence[Source]) -> int:
 
 
 class Blend:
-    """Surveys the sources and plans on creation; `run` then makes the picture."""
+    """Surveys the sources, plans, and climbs the coarse levels on creation. `change` then finishes any window."""
 
     def __init__(
         self,
@@ -44,67 +43,81 @@ class Blend:
         workers: Workers,
         history: History,
         last_is_fixed: bool,
+        maps: Maps | None,
     ) -> None:
-        self.rule, self.layout, self.workers = rule, layout, workers
+        self.rule, self.layout, self.maps = rule, layout, maps
         self.base = base_of(sources)
         remembered = history if last_is_fixed else None
         self.luminance = planes_of(partial(luminance_planes, layout), sources, remembered, "luminance")
-        self.survey = self.luminance.survey(workers, rule, history)
-        history.advance(partial(self.survey.picture, layout.grid))
-        self.plan = rule.plan(self.survey)
+        survey = self.luminance.survey(workers, rule, history)
+        history.advance(partial(survey.picture, layout.grid))
+        self.measures, self.plan = survey.measures, rule.plan(survey)
         self.reach = 0 if self.plan.weights else rule.reach
         self.terms = [Term(self.luminance, list(range(len(sources))), self.base)]
         if chroma := chroma_term(layout, sources, self.plan, rule.sums_to_one, remembered):
             chroma.planes.descend(workers)
             self.terms.append(chroma)
+        self.coarser = self._lowpass_change()
+        for stage in reversed(layout.stages[1:]):
+            finer = np.empty((len(self.coarser), *layout.cells(stage.start - 2)), np.float32)
+            workers.map(
+                partial(self._ascend_into, finer, stage),
+                [cells for row in layout.tiles(stage, self.reach) for cells in row],
+            )
+            self.coarser = finer
+        if self.plan.retouch:
+            self.plan.retouch(self.luminance.lowpasses[layout.grid][self.base], self.coarser)
+        # What only the plan needed can go, and need not travel to a cluster.
+        self.plan, self.luminance.activities = replace(self.plan, retouch=None), {}
 
-    def run(self, deliver: Store, maps: Maps | None = None) -> None:
-        """Call deliver(pixels, change) for every tile, with the change as (planes, h, w)."""
-        layout = self.layout
-        weights = np.full_like(self.luminance.lowpasses[layout.levels], 1 / self.luminance.count)
+    def change(self, window: Window) -> Array:
+        """From the base source's pixels to the result's: (planes, h, w), luminance first."""
+        stage, cells = self.layout.stages[0], window.coarser(1 << self.layout.grid)
+        change, pixels = self._expand(cells) if self.plan.weights else self._ascend(stage, cells)
+        if pixels and self.plan.overshoot is not None:
+            at = change.top - pixels.top, change.left - pixels.left
+            _confine(change.values[0], pixels.values, at, self.base, np.float32(self.plan.overshoot))
+        return plain(change.crop(window))
+
+    def _lowpass_change(self) -> Array:
+        weights = np.full_like(self.luminance.lowpasses[self.layout.levels], 1 / self.luminance.count)
         if self.plan.lowpass is not None:
             weights[:] = self.plan.lowpass
-        if maps:
-            maps.lowpass[:] = Patch(weights).crop(Window.whole(maps.lowpass.shape))
-        coarser = np.zeros((sum(term.count for term in self.terms), *weights.shape[1:]), np.float32)
-        for term, own in self._by_term(Patch(coarser)):
-            term.add_change(own, Patch(term.planes.lowpasses[layout.levels]), Patch(weights[:, None]), None)
-        for stage in reversed(layout.stages[1:]):
-            finer = np.empty((len(coarser), *layout.cells(stage.start - 2)), np.float32)
-            self._each_tile(partial(self._ascend, coarser, partial(_store, finer), maps), stage)
-            coarser = finer
-        if self.plan.retouch:
-            self.plan.retouch(self.luminance.lowpasses[layout.grid][self.base], coarser)
-        self._each_tile(
-            partial(self._expand if self.plan.weights else self._ascend, coarser, deliver, maps), layout.stages[0]
-        )
+        if self.maps:
+            self.maps.lowpass[:] = Patch(weights).crop(Window.whole(self.maps.lowpass.shape))
+        change = np.zeros((sum(term.count for term in self.terms), *weights.shape[1:]), np.float32)
+        for term, own in self._by_term(Patch(change)):
+            term.add_change(own, Patch(term.planes.lowpasses[self.layout.levels]), Patch(weights[:, None]), None)
+        return change
 
-    def _each_tile(self, work: Callable[[range, Window], None], stage: range) -> None:
-        self.workers.map(partial(work, stage), [cells for row in self.layout.tiles(stage, self.reach) for cells in row])
+    def _ascend_into(self, finer: Array, stage: range, cells: Window) -> None:
+        change, _ = self._ascend(stage, cells)
+        Patch(finer).crop(change.window)[:] = change.values
 
     def _by_term(self, change: Patch) -> Iterator[tuple[Term, Patch]]:
         return zip(self.terms, (change.part(slice(1)), change.part(slice(1, None))), strict=False)
 
-    def _ascend(self, coarser: Array, store: Store, maps: Maps | None, stage: range, cells: Window) -> None:
+    def _ascend(self, stage: range, cells: Window) -> tuple[Patch, Patch | None]:
+        """The change below a stage's levels, and the luminance's pixels if those are the finest."""
         layout, last = self.layout, stage[-1]
         made, used = layout.synthesis_windows(stage, cells)
         luminance = self.luminance.tile(stage, layout.around(used[last], self.reach or 0, last))
-        change, chroma = Patch(coarser), [term.planes.tile(stage, used[last]) for term in self.terms[1:]]
+        change, chroma = Patch(self.coarser), [term.planes.tile(stage, used[last]) for term in self.terms[1:]]
         for number in reversed(stage):
             window = used[number]
             weights, bands = self._weigh(number, window, luminance)
-            if maps:
-                maps.record(number, weights, cells.finer(1 << last - number))
+            if self.maps:
+                self.maps.record(number, weights, cells.finer(1 << last - number))
             gains = self._sampled(self.plan.gains.get(number), number, window)
             own = zip(self.terms, [bands, *(tile.patch(number, window) for tile in chroma)], strict=True)
             sums = [plane for term, planes in own for plane in term.change(planes, weights, gains, window)]
             change = image_of(layout.bank(number), change, sums, window, made[number])
-        self._store(store, change, luminance.inputs[1] if stage.start == 1 else None)
+        return change, luminance.inputs.get(1)
 
-    def _expand(self, coarser: Array, store: Store, maps: Maps | None, stage: range, cells: Window) -> None:
+    def _expand(self, cells: Window) -> tuple[Patch, Patch | None]:
         """The fine levels when one smooth map weighs them all: their subbands add up to the image less its low-pass."""
         assert self.plan.weights
-        grid, change = stage[-1], expanded(self.layout, coarser, cells)
+        grid, change = self.layout.grid, expanded(self.layout, self.coarser, cells)
         weights, gains = (
             self._sampled(by_level.get(grid), 0, change.window) for by_level in (self.plan.weights, self.plan.gains)
         )
@@ -113,17 +126,11 @@ class Blend:
             term.add_change(
                 own, term.planes.detail(cells, pixels if term.planes is self.luminance else None), weights, gains
             )
-        if maps:
-            for number in stage:
+        if self.maps:
+            for number in self.layout.stages[0]:
                 window = cells.finer(1 << grid - number)
-                maps.record(number, self._sampled(self.plan.weights[grid], number, window), window)
-        self._store(store, change, pixels)
-
-    def _store(self, store: Store, change: Patch, pixels: Patch | None) -> None:
-        if pixels and self.plan.overshoot is not None:
-            at = change.top - pixels.top, change.left - pixels.left
-            _confine(change.values[0], pixels.values, at, self.base, np.float32(self.plan.overshoot))
-        store(change.window, change.values)
+                self.maps.record(number, self._sampled(self.plan.weights[grid], number, window), window)
+        return change, pixels
 
     def _sampled(self, maps: Array | None, number: int, window: Window) -> Any:
         """A patch of (sources, 1, h, w) on a level's cells, or on pixels for level 0. None for None."""
@@ -137,9 +144,7 @@ class Blend:
         if self.plan.weights:
             return self._sampled(self.plan.weights[number], number, inner), luminance.patch(number, inner)
         window = self.layout.around(inner, self.reach or 0, number)
-        level = Level(
-            number, self.layout.grid, window, inner, luminance.bands, self.survey.measures[number], self.plan.notes
-        )
+        level = Level(number, self.layout.grid, window, inner, luminance.bands, self.measures[number], self.plan.notes)
         weights, count = np.asarray(self.rule.weigh(level)), self.luminance.count
         if weights.shape not in ((count, 6, *window.shape), (count, 1, *window.shape)):
             raise InputError(
@@ -148,10 +153,6 @@ class Blend:
             )
         weights = plain(weights, np.complex64 if np.iscomplexobj(weights) else np.float32)
         return Patch(weights, window.top, window.left), Patch(level.coefficients, window.top, window.left)
-
-
-def _store(whole: Array, window: Window, values: Array) -> None:
-    Patch(whole).crop(window)[:] = values
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
+from fuselet.runtime.lazy import Pixels, mapped
 from fuselet.runtime.windows import Window, read_mirrored
 
 RGB = (0.298936, 0.587043, 0.114021)
@@ -30,8 +31,8 @@ class Units:
 
 @dataclass(frozen=True)
 class Source:
-    pixels: Any
-    """(H, W, C): an array, or anything that gives one when sliced by rows and columns."""
+    pixels: Pixels
+    """(H, W, C)."""
     units: Units
     luminance: tuple[float, ...]
     """Each channel's share of it."""
@@ -48,7 +49,12 @@ class Source:
         """A grey source as a colour one without chroma, so that it has a say in the colour."""
         if self.is_colour or not model.is_colour:
             return self
-        return Source(np.repeat(self.pixels[..., :1], len(model.luminance), axis=2), self.units, model.luminance, True)
+        return Source(
+            mapped(lambda own: own[..., :1].repeat(len(model.luminance), axis=2), self.pixels),
+            self.units,
+            model.luminance,
+            True,
+        )
 
     def read(
         self, window: Window, luminance: Array = NO_LUMINANCE, chroma: Array = NO_CHROMA, subtract: bool = False

@@ -51,9 +51,13 @@ class Layout:
             made[level + 1] = used[level].coarser(2)
         return made, used
 
-    def tiles(self, stage: range, reach: int | None) -> list[list[Window]]:
-        """Windows of cells of the stage's last level, for a rule that looks this far."""
-        cells = self.cells(stage[-1])
+    def tile_shape(self, stage: range, reach: int | None) -> Shape:
+        """In cells of the stage's last level, for a rule that looks this far."""
         if reach is None:
-            return [[Window.whole(cells)]]
-        return tiles(cells, (max(TILE_CELLS[0], SPAN * reach), max(TILE_CELLS[1], SPAN * reach)))
+            return self.cells(stage[-1])
+        return max(TILE_CELLS[0], SPAN * reach), max(
+            TILE_CELLS[1] >> max(len(stage) - 2, 0), TILE_CELLS[0], SPAN * reach
+        )
+
+    def tiles(self, stage: range, reach: int | None) -> list[list[Window]]:
+        return tiles(self.cells(stage[-1]), self.tile_shape(stage, reach))

@@ -56,37 +56,44 @@ class Planes:
 
     def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
         """Compute the low-pass images, and on the way whatever a rule measures."""
-        measures = {}
+        measures: dict[int, Measures] = {}
+        lowpasses: dict[int, Array] = {}
+        activities: dict[int, Array] = {}
         for stage in self.layout.stages:
-            lowpass = np.empty((self.count, *self.layout.cells(stage[-1] - 1)), np.float32)
-            if rule and rule.needs_activity:
-                self.activities |= {
-                    level: np.empty((self.count, *self.layout.cells(stage[-1])), np.float32) for level in stage
-                }
-            grid = self.layout.tiles(stage, 0)
-            pieces = workers.map(
-                partial(self._descend_tile, stage, lowpass, rule), [cells for row in grid for cells in row]
-            )
-            self.lowpasses[stage[-1]] = lowpass
-            for level in pieces[0]:
-                measures[level] = _mosaic([piece[level] for piece in pieces], len(grid[0]))
+            grid, shape = self.layout.tiles(stage, 0), (self.count, *self.layout.cells(stage[-1]))
+            windows, pieces = [cells for row in grid for cells in row], []
+            lowpass = lowpasses[stage[-1]] = np.empty((self.count, 2 * shape[1], 2 * shape[2]), np.float32)
+            activities |= {level: np.empty(shape, np.float32) for level in stage if rule and rule.needs_activity}
+            run = workers.distribute if stage.start == 1 else workers.map
+            for cells, (low, active, measured) in zip(
+                windows, run(partial(self._descend_tile, stage, rule), windows), strict=True
+            ):
+                Patch(lowpass).crop(cells.finer(2))[:] = low
+                for level, activity in active.items():
+                    Patch(activities[level]).crop(cells)[:] = activity
+                pieces.append(measured)
+            measures |= {level: _mosaic([piece[level] for piece in pieces], len(grid[0])) for level in pieces[0]}
+            self.lowpasses, self.activities = dict(lowpasses), dict(activities)
         return measures
 
-    def _descend_tile(self, stage: range, lowpass: Array, rule: Rule | None, cells: Window) -> dict[int, Measures]:
+    def _descend_tile(
+        self, stage: range, rule: Rule | None, cells: Window
+    ) -> tuple[Array, dict[int, Array], dict[int, Measures]]:
         layout, last = self.layout, stage[-1]
         reach = rule.measure_reach if rule else 0
-        tile = self.tile(stage, layout.around(cells, reach, last), last in self.activities)
-        Patch(lowpass).crop(cells.finer(2))[:] = tile.lowpass(last, cells).values
-        inner = {level: cells.finer(1 << last - level) for level in stage}
-        for level, activity in (tile.activities or {}).items():
-            Patch(self.activities[level]).crop(cells)[:] = pooled(activity.crop(inner[level]), last - level)
-        return {
+        tile = self.tile(stage, layout.around(cells, reach, last), bool(rule and rule.needs_activity))
+        lowpass, inner = tile.lowpass(last, cells).values, {level: cells.finer(1 << last - level) for level in stage}
+        activities = {
+            level: pooled(own.crop(inner[level]), last - level) for level, own in (tile.activities or {}).items()
+        }
+        measures = {
             level: rule.measure(
                 Level(level, layout.grid, layout.around(inner[level], reach, level), inner[level], tile.bands)
             )
             for level in stage
             if rule
         }
+        return lowpass, activities, measures
 
 
 @dataclass(frozen=True)

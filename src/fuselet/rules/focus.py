@@ -104,7 +104,7 @@ class Focus(Activities):
         nowhere = None if present is None else ~present.any(axis=0)
         workers.map(settle, range(len(weights)))
         weights /= weights.sum(axis=0)
-        weights -= NEGLIGIBLE
+        weights -= min(NEGLIGIBLE, np.float32(0.1 / len(weights)))
         return Choice(np.maximum(weights, 0, out=weights), confidence, confidence * crisp)
 
 

@@ -24,6 +24,8 @@ np.empty(8 << 20, np.uint8)
 class Workers:
     """A context manager that maps functions over items, in order."""
 
+    is_cluster = False
+
     def __init__(self, count: int | None = None) -> None:
         self.count = usable_cores() if count is None else require_whole_number("workers", count, 1, MOST_WORKERS)
         self._pool = ThreadPoolExecutor(self.count)
@@ -38,6 +40,10 @@ class Workers:
         if self.count == 1 or len(items) == 1:
             return [function(item) for item in items]
         return list(self._pool.map(function, items))
+
+    def distribute(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """As `stream`, for a function without side effects, which a cluster could run."""
+        return self.stream(function, items, 2 * self.count)
 
     def stream(self, function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 1) -> Iterator[Result]:
         """Yield results while up to `ahead` later ones are being made."""

@@ -38,6 +38,21 @@ class Window(NamedTuple):
             min(self.right + margin, within[1]),
         )
 
+    def overlap(self, other: "Window") -> "Window":
+        return Window(
+            max(self.top, other.top),
+            min(self.bottom, other.bottom),
+            max(self.left, other.left),
+            min(self.right, other.right),
+        )
+
+    def inside(self, other: "Window") -> "Window":
+        """Counted from the other's corner."""
+        return self.shifted(-other.top, -other.left)
+
+    def shifted(self, down: int, across: int) -> "Window":
+        return Window(self.top + down, self.bottom + down, self.left + across, self.right + across)
+
     def finer(self, factor: int) -> "Window":
         return Window(self.top * factor, self.bottom * factor, self.left * factor, self.right * factor)
 

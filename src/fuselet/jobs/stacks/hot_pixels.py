@@ -15,7 +15,7 @@ NONE = np.empty((2, 0), np.intp)
 
 def find(frames: Sequence[Picture]) -> Array:
     """Rows and columns of the spikes that frames of different focus all have. No real detail is sharp in all."""
-    if any(frame.mask is not None or frame.pixels.dtype == np.float16 for frame in frames):
+    if any(frame.scan or frame.mask is not None or frame.pixels.dtype == np.float16 for frame in frames):
         return NONE
     places = np.empty((MOST, 2), np.intp)
     first = plain(np.atleast_3d(frames[0].pixels), frames[0].pixels.dtype)
@@ -32,7 +32,7 @@ def find(frames: Sequence[Picture]) -> Array:
 
 def patched(pixels: Array, places: Array) -> Array:
     """With the 3×3 around each place, into which demosaicing spreads it, held down to its surroundings."""
-    if not places.size:
+    if not places.size or not isinstance(pixels, np.ndarray):
         return pixels
     rows, columns = places
     pixels = pixels.copy()

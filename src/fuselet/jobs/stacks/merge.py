@@ -6,7 +6,7 @@ that stand furthest from the blurred mean of all, which puts a border on the ver
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import cv2
 import numpy as np
@@ -19,6 +19,7 @@ from fuselet.rules.focus import Choice
 from fuselet.rules.maps import sampled
 from fuselet.runtime import progress
 from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
+from fuselet.runtime.lazy import Lazy, Pixels
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Window, tiles
 
@@ -27,7 +28,7 @@ DEVIATION_BLUR, MARGIN = 1.3, 4
 DEVIATION_UNIT = np.float32(0.015)
 LAST_RESORT = np.float32(1e-12)
 
-Loaded = tuple[int, Source, Array | None]
+Loaded = tuple[int, Source, Pixels | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,80 +48,83 @@ class Merge:
     forced: Array | None = None
     """Over the window: the frame that the user wants at each pixel, or −1."""
 
-    def run(self, load: Callable[[int], Loaded], batch: int, workers: Workers) -> tuple[Array, Array | None]:
-        """The picture, and the union of the frames' masks if any has one. `batch` frames are held at a time."""
-        count, channels = self.gains.shape
-        image = np.empty((*self.window.shape, channels), self.target.dtype)
-        union = np.zeros((*self.window.shape, 1), np.float32) if self.fallbacks else None
-        grid = [tile for row in tiles(self.window.shape, TILE) for tile in row]
-        sums: dict[Window, tuple[Array, Array]] = {}
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return *self.window.shape, self.gains.shape[1]
 
-        def merge_tile(frames: list[Loaded], last: bool, tile: Window) -> None:
-            if tile not in sums:
-                sums[tile] = (
-                    np.zeros((*tile.shape, channels), exact_type(self.target.dtype)),
-                    np.zeros(tile.shape, np.float32),
-                )
+    def at_once(self, frames: Sequence[Loaded]) -> tuple[Lazy, Lazy | None]:
+        """The picture and the union of the masks, from frames that are all at hand."""
+
+        def pixels(tile: Window) -> Array:
+            sums = self._blank(tile)
             for frame in frames:
-                self._add(frame, tile, *sums[tile], None if union is None else union[tile.slices])
-            if last:
-                mean = np.clip(sums.pop(tile)[0], *self.target.limits)
-                image[tile.slices] = mean if self.target.dtype.kind == "f" else np.rint(mean, out=mean)
+                self._add(frame, tile, *sums)
+            return self._finished(*sums)
 
-        frames = []
-        for frame in progress.track(workers.stream(load, range(count)), "merging", count):
-            frames.append(frame)
-            if len(frames) == batch or frame[0] == count - 1:
-                workers.map(partial(merge_tile, frames, frame[0] == count - 1), grid)
-                frames = []
+        def union(tile: Window) -> Array:
+            return reduce(np.maximum, (self._opacity(frame, tile) for frame in frames))
+
+        mask = Lazy((*self.window.shape, 1), np.dtype(np.float32), union) if self.fallbacks else None
+        return Lazy(self.shape, self.target.dtype, pixels, TILE), mask
+
+    def in_turn(self, load: Callable[[int], Loaded], workers: Workers) -> tuple[Lazy, Array | None]:
+        """The same, holding one frame while the next is decoded."""
+        grid = [tile for row in tiles(self.window.shape, TILE) for tile in row]
+        sums = self._blank(self.window)
+        union = np.zeros((*self.window.shape, 1), np.float32) if self.fallbacks else None
+
+        def add(frame: Loaded, tile: Window) -> None:
+            self._add(frame, tile, *sums, at=(tile.top, tile.left))
+            if union is not None:
+                np.maximum(union[tile.slices], self._opacity(frame, tile), out=union[tile.slices])
+
+        for frame in progress.track(workers.stream(load, range(len(self.gains))), "merging", len(self.gains)):
+            workers.map(partial(add, frame), grid)
             del frame
-        return image, union
+        return Lazy(
+            self.shape, self.target.dtype, lambda tile: self._finished(*(own[tile.slices] for own in sums))
+        ), union
 
-    def _add(self, frame: Loaded, tile: Window, mean: Array, total: Array, union: Array | None) -> None:
+    def _blank(self, tile: Window) -> tuple[Array, Array]:
+        """A running mean, and the weight in it."""
+        return np.zeros((*tile.shape, self.shape[2]), exact_type(self.target.dtype)), np.zeros(tile.shape, np.float32)
+
+    def _finished(self, mean: Array, total: Array) -> Array:
+        values = np.clip(mean, *self.target.limits)
+        if self.target.dtype.kind == "f":
+            values[total == 0] = np.nan
+        return (values if self.target.dtype.kind == "f" else np.rint(values, out=values)).astype(self.target.dtype)
+
+    def _opacity(self, frame: Loaded, tile: Window) -> Array:
+        index, _, mask = frame
+        if mask is None:
+            return np.ones((*tile.shape, 1), np.float32)
+        moved = warped(mask, self.warps[index], tile.shifted(self.window.top, self.window.left), cv2.INTER_NEAREST)
+        return np.divide(moved.min(axis=2, keepdims=True), full_scale(mask.dtype), dtype=np.float32)
+
+    def _add(self, frame: Loaded, tile: Window, mean: Array, total: Array, at: tuple[int, int] = (0, 0)) -> None:
+        """The tile starts at `at` in the sums."""
         index, source, mask = frame
-        top, left = self.window.top, self.window.left
-        place = Window(tile.top + top, tile.bottom + top, tile.left + left, tile.right + left)
-        weights, forced = self.choice.weights, None if self.forced is None else self.forced[tile.slices]
-        cells = place.coarser(self.cell).grown(1, self.mean.shape)
-        if not (
-            weights[index][cells.slices].any()
-            or index in self.fallbacks
-            or (forced is not None and (forced == index).any())
-        ):
+        place, weights = tile.shifted(self.window.top, self.window.left), self.choice.weights[index]
+        forced = None if self.forced is None else self.forced[tile.slices]
+        chosen = weights[place.coarser(self.cell).grown(1, weights.shape).slices].any()
+        if not (chosen or index in self.fallbacks or (forced is not None and (forced == index).any())):
             return
         wide = place.grown(MARGIN, source.pixels.shape[:2])
-        pixels = warped(source.pixels, self.warps[index], wide)
-        pixels = plain(pixels, pixels.dtype)
-        luminance = np.empty(wide.shape, np.float32)
-        own = self.gains[index] / self.gains[index].mean()
-        Source(pixels, source.units, tuple(own * source.luminance), True).read(Window.whole(wide.shape), luminance)
+        pixels, inside = warped(source.pixels, self.warps[index], wide), place.inside(wide)[::2]
+        pixels, luminance = plain(pixels, pixels.dtype), np.empty(wide.shape, np.float32)
+        shares = tuple(self.gains[index] / self.gains[index].mean() * source.luminance)
+        Source(pixels, source.units, shares, True).read(Window.whole(wide.shape), luminance)
         luminance -= self._at_pixels(self.mean, wide)
         deviation = cv2.GaussianBlur(np.square(luminance, out=luminance), (2 * MARGIN + 1,) * 2, DEVIATION_BLUR)
-        weight = plain(self._at_pixels(weights[index], place))
-        inside = place.top - wide.top, place.left - wide.left
-        _lean(
-            weight,
-            deviation,
-            inside,
-            plain(self._at_pixels(self.choice.crispness, place)),
-            LAST_RESORT * (index in self.fallbacks),
-        )
+        weight, crispness = (plain(self._at_pixels(cells, place)) for cells in (weights, self.choice.crispness))
+        _lean(weight, deviation, inside, crispness, LAST_RESORT * (index in self.fallbacks))
         if forced is not None:
             np.copyto(weight, np.where(forced == index, 1, weight * np.float32(1e-28)), where=forced >= 0)
         if mask is not None:
-            opacity = warped(mask, self.warps[index], place, cv2.INTER_NEAREST).min(axis=2, keepdims=True)
-            opacity = opacity / np.float32(full_scale(mask.dtype))
-            weight *= opacity[..., 0]
-        if union is not None:
-            np.maximum(union, 1 if mask is None else opacity, out=union)
-        _mix(
-            mean.reshape(len(mean), -1),
-            total,
-            pixels.reshape(len(pixels), -1),
-            inside,
-            self.gains[index].astype(mean.dtype),
-            weight,
-        )
+            weight *= self._opacity(frame, tile)[..., 0]
+        gains = self.gains[index].astype(mean.dtype)
+        _mix(mean.reshape(len(mean), -1), total, at, pixels.reshape(len(pixels), -1), inside, gains, weight)
 
     def _at_pixels(self, cells: Array, window: Window) -> Array:
         return sampled(cells, (cells.shape[0] * self.cell, cells.shape[1] * self.cell), window).crop(window)
@@ -138,24 +142,31 @@ def _lean(weight: Array, deviation: Array, at: tuple[int, int], crispness: Array
 
 
 @kernel
-def _mix(mean: Array, total: Array, pixels: Array, at: tuple[int, int], gains: Array, weight: Array) -> None:
+def _mix(
+    means: Array,
+    totals: Array,
+    at: tuple[int, int],
+    pixels: Array,
+    inside: tuple[int, int],
+    gains: Array,
+    weight: Array,
+) -> None:
     """A running mean, unlike a ratio of sums, gives a lone frame's values back exactly."""
-    channels, width = len(gains), total.shape[1]
+    channels, (height, width) = len(gains), weight.shape
     share = np.empty(width, np.float32)
-    for y in range(len(total)):
-        row = pixels[at[0] + y, at[1] * channels :]
+    for y in range(height):
+        mean, total = means[at[0] + y, at[1] * channels :], totals[at[0] + y, at[1] :]
+        row = pixels[inside[0] + y, inside[1] * channels :]
         for x in range(width):
-            total[y, x] += weight[y, x]
-            share[x] = weight[y, x] / total[y, x] if total[y, x] > 0 else np.float32(0)
+            total[x] += weight[y, x]
+            share[x] = weight[y, x] / total[x] if total[x] > 0 else np.float32(0)
         if channels == 3:  # a fixed stride vectorises
             fixed = gains[0], gains[1], gains[2]
             for x in range(width):
                 for c in range(3):
-                    mean[y, 3 * x + c] = (
-                        mean[y, 3 * x + c] - share[x] * mean[y, 3 * x + c] + share[x] * (fixed[c] * row[3 * x + c])
-                    )
+                    mean[3 * x + c] += share[x] * (fixed[c] * row[3 * x + c] - mean[3 * x + c])
         else:
             for c in range(channels):
                 for x in range(unsigned(width)):
                     place = unsigned(channels) * x + unsigned(c)
-                    mean[y, place] = mean[y, place] - share[x] * mean[y, place] + share[x] * (gains[c] * row[place])
+                    mean[place] += share[x] * (gains[c] * row[place] - mean[place])

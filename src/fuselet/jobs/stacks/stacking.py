@@ -12,9 +12,10 @@ from fuselet.alignment.warping import common_window, covered, scaled, warped
 from fuselet.errors import InputError
 from fuselet.jobs import fusion
 from fuselet.jobs.aligning import warped_picture
+from fuselet.jobs.dask_arrays import any_dask, lazily
 from fuselet.jobs.pictures import Image, Picture, as_picture, full_scale
-from fuselet.jobs.render import render
-from fuselet.jobs.sources import Target, in_common_units
+from fuselet.jobs.render import develop
+from fuselet.jobs.sources import Target, common_target, in_common_units
 from fuselet.jobs.stacks import hot_pixels
 from fuselet.jobs.stacks.depth import depth_of, repainted
 from fuselet.jobs.stacks.merge import Loaded, Merge
@@ -25,6 +26,7 @@ from fuselet.rules.focus import Choice, Focus
 from fuselet.rules.maps import blurred, sampled
 from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
+from fuselet.runtime.lazy import Lazy, Pixels, realised, with_channels
 from fuselet.runtime.limits import check_size
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Window
@@ -37,14 +39,14 @@ MEAN_BLUR = 3  # pixels
 
 @dataclass(frozen=True, eq=False)
 class Stacked:
-    image: Array
-    depth: Array | None
+    image: Pixels
+    depth: Pixels | None
     """Like the image in size: where it is sharp, in frames from the first, to a fraction of one."""
-    confidence: Array | None
+    confidence: Pixels | None
     """From 0, where no frame is sharper than another, to 1."""
     window: Window
     """The part of the middle frame that the image covers."""
-    mask: Array | None = None
+    mask: Pixels | None = None
 
 
 def stack(
@@ -67,7 +69,15 @@ def stack(
         retouch: An edited copy of the depth map from `stack_in_full`. Where it was changed, it picks the frame.
         rule: `Focus(...)` with other parameters. Any other rule fuses the aligned frames, all held in memory.
         workers, depth: As in `fuselet.fuse`.
+
+    Dask arrays give a Dask array, which is never cropped, because its shape must be known in advance.
     """
+    if any_dask(frames if isinstance(frames, list | tuple) else [frames]):
+
+        def job(pictures: list[Picture], pool: Workers) -> Pixels:
+            return Stack(pictures.__getitem__, len(pictures), rule, align, False, pool).finish(depth, False).image
+
+        return lazily(job, list(frames), None, workers)
     return stack_in_full(
         frames, align, crop=crop, retouch=retouch, rule=rule, workers=workers, depth=depth, maps=False
     ).image
@@ -89,30 +99,34 @@ def stack_in_full(
     if isinstance(given, str) or not hasattr(given, "__len__") or not len(given) or getattr(given, "ndim", 3) < 3:
         raise InputError("give the frames as a list of one or more arrays; for files, use fuselet.files")
     with Workers(workers) as pool:
-        job = Stack(
-            lambda index: as_picture(given[index], f"frame {index + 1}"),
-            len(given),
-            find_rule(rule or DEFAULT_RULE),
-            align,
-            crop,
-            pool,
+        job = Stack(lambda index: as_picture(given[index], f"frame {index + 1}"), len(given), rule, align, crop, pool)
+        result = job.finish(depth, maps, None if retouch is None else Picture(np.asarray(retouch), "retouch"))
+        image, heights, confidence, mask = (
+            realised(own, pool) for own in (result.image, result.depth, result.confidence, result.mask)
         )
-        return job.finish(depth, maps, None if retouch is None else Picture(np.asarray(retouch), "retouch"))
+    flat = [None if own is None else own[..., 0] for own in (heights, confidence)]
+    return Stacked(image.reshape(*job.window.shape, *job.survey.shape[2:]), flat[0], flat[1], job.window, mask)
 
 
 class Stack:
-    """Measures and aligns the frames on creation; `finish` then makes the picture."""
+    """Measures and aligns the frames on creation; `finish` then gives the picture, lazily."""
 
     def __init__(
-        self, read: Callable[[int], Picture], count: int, rule: Rule, align: bool, crop: bool, workers: Workers
+        self,
+        read: Callable[[int], Picture],
+        count: int,
+        rule: str | Rule | None,
+        align: bool,
+        crop: bool,
+        workers: Workers,
     ) -> None:
         check_size("the stack", (1, 1), count)
-        self.rule, self.count, self.workers = rule, count, workers
+        self.rule, self.count, self.workers = find_rule(rule or DEFAULT_RULE), count, workers
         self._read, self._held = read, dict[int, Picture]()
-        self.focus = rule if isinstance(rule, Focus) else Focus()
+        self.focus = self.rule if isinstance(self.rule, Focus) else Focus()
         self.survey = survey = survey_stack(self._frame, count, self.focus, align and count > 1, workers)
         self.shape = survey.shape[0], survey.shape[1]
-        self.target = in_common_units([digest.extremes for digest in survey.digests]).target
+        self.target = common_target([digest.extremes for digest in survey.digests])
         self.warps: list[Array | None] = [None] * count
         # From each frame's values to the result's.
         scales = [full_scale(self.target.dtype) / full_scale(digest.extremes.pixels.dtype) for digest in survey.digests]
@@ -134,25 +148,22 @@ class Stack:
         rivals = RIVALS * (self.survey.cell > 4)
         choice = self.focus.choose(self.survey.sharpness, self.survey.brightness, present, self.workers, rivals)
         heights = self._at_pixels(depth_of(choice, self.survey.sharpness)) if maps or retouch else None
-        forced = (
-            repainted(retouch.pixels, heights, self.count, retouch.name) if retouch and heights is not None else None
-        )
+        forced = None
+        if retouch:
+            heights = realised(heights, self.workers)
+            forced = repainted(retouch.pixels, heights[..., 0], self.count, retouch.name)
+            np.copyto(heights[..., 0], forced, where=forced >= 0)
         if self.rule is self.focus:
             image, mask = self._merged(choice, target, forced)
         else:
             pictures = [self._warped(index) for index in range(self.count)]
-            result = render(fusion.recipe(pictures, self.rule, None), None, self.workers.count, depth, False)
+            result = develop(fusion.recipe(pictures, self.rule, None), None, self.workers, depth, False)
             image, mask = result.image, result.mask
-        if forced is not None and heights is not None:
-            heights = np.where(forced < 0, heights, forced).astype(np.float32)
-        confidence = self._at_pixels(choice.confidence) if maps else None
-        return Stacked(
-            image.reshape(*self.window.shape, *self.survey.shape[2:]), heights, confidence, self.window, mask
-        )
+        return Stacked(image, heights, self._at_pixels(choice.confidence) if maps else None, self.window, mask)
 
     def _frame(self, index: int) -> Picture:
         frame = self._held.get(index) or self._read(index)
-        if frame.pixels.nbytes * self.count <= HELD_BYTES:
+        if isinstance(frame.pixels, Lazy) or frame.pixels.nbytes * self.count <= HELD_BYTES:
             self._held[index] = frame
         return frame
 
@@ -172,12 +183,12 @@ class Stack:
             if digest.present is not None:
                 present[index] = warped(digest.present[..., None], warp, cells, cv2.INTER_NEAREST)[..., 0]
             if warp is not None and self.window.shape == self.shape:
-                present[index] &= covered(warp, cells.shape, 2)
+                present[index] &= covered(warp, cells.shape, cells, 2)
 
         self.workers.map(place, range(self.count))
         return None if present.all() else present
 
-    def _merged(self, choice: Choice, target: Target, forced: Array | None) -> tuple[Array, Array | None]:
+    def _merged(self, choice: Choice, target: Target, forced: Array | None) -> tuple[Pixels, Pixels | None]:
         survey, gapped = self.survey, any(digest.present is not None for digest in self.survey.digests)
         mean = blurred(survey.brightness.mean(axis=0), MEAN_BLUR / survey.cell)
         self.survey = survey = replace(survey, sharpness=np.empty(0), brightness=np.empty(0))  # no longer needed
@@ -193,15 +204,14 @@ class Stack:
             range(self.count) if gapped else [],
             forced,
         )
-        image, union = merge.run(self._load, self.count if self._held else 1, self.workers)
-        if union is not None:
-            np.copyto(image, np.nan if image.dtype.kind == "f" else 0, where=union == 0)
-        return image, union
+        if len(self._held) < self.count:
+            return merge.in_turn(self._load, self.workers)
+        return merge.at_once(self.workers.map(self._load, range(self.count)))
 
     def _load(self, index: int) -> Loaded:
         frame = conformed(self._frame(index), self.survey.shape, "the middle frame")
         is_plain = frame.mask is None and frame.pixels.dtype != np.float16
-        pixels = np.atleast_3d(frame.pixels) if is_plain else in_common_units([frame]).sources[0].pixels
+        pixels = with_channels(frame.pixels) if is_plain else in_common_units([frame]).sources[0].pixels
         if any(warp is not None for warp in self.warps):
             pixels = hot_pixels.patched(pixels, self.survey.hot)
         gain, units, channels = float(self.gains[index].mean()), self.target.units, frame.channels
@@ -213,6 +223,10 @@ class Stack:
             conformed(self._frame(index), self.survey.shape, ""), self._load(index)[1], self.warps[index], self.window
         )
 
-    def _at_pixels(self, cells: Array) -> Array:
-        size = cells.shape[0] * self.survey.cell, cells.shape[1] * self.survey.cell
-        return np.ascontiguousarray(sampled(cells, size, self.window).crop(self.window))
+    def _at_pixels(self, cells: Array) -> Pixels:
+        size, (top, _, left, _) = (cells.shape[0] * self.survey.cell, cells.shape[1] * self.survey.cell), self.window
+
+        def read(tile: Window) -> Array:
+            return sampled(cells, size, tile.shifted(top, left)).crop(tile.shifted(top, left))[..., None]
+
+        return Lazy((*self.window.shape, 1), cells.dtype, read)

@@ -17,8 +17,9 @@ from fuselet.rules.focus import SHARES, Focus
 from fuselet.rules.maps import blurred, resized, window_min
 from fuselet.runtime import progress
 from fuselet.runtime.kernel import Array
+from fuselet.runtime.lazy import Lazy, every, mapped
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.windows import Shape, Window, read_mirrored
+from fuselet.runtime.windows import Shape, read_mirrored, strips
 
 MOST_ENTRIES = 16_000_000  # frames × cells: longer stacks are decided on larger cells
 MOST_THUMBNAIL_PIXELS = 160_000_000  # in all
@@ -79,13 +80,12 @@ def survey_stack(read: Callable[[int], Picture], count: int, rule: Focus, align:
         (source,) = in_common_units([frame]).sources
         source = replace(source, pixels=hot_pixels.patched(source.pixels, hot))
         planes = luminance_planes(layout, [source])
-        with Workers(1) as alone:  # whole frames share the threads, so that decoding overlaps computing
-            found = planes.survey(alone, rule)
+        found = planes.survey(inner, rule)
         sharpness[index], brightness[index] = rule.sharpness(found, grid)[0], found.picture(grid)[0]
         extremes = np.array([frame.range or (0, 0)]).astype(frame.pixels.dtype)
         factor = _swatch_factor(shape)
         step = max(factor // 4, 1)
-        sample = source.pixels[step // 2 :: step, step // 2 :: step].astype(np.float32)
+        sample = every(source.pixels, step).astype(np.float32)
         # Blur keeps the mean of light, not of gamma-coded values, which 8-bit ones nearly always are.
         gamma = np.float32(2.2 if frame.pixels.dtype == np.uint8 else 1)
         light = np.moveaxis(sample**gamma, 2, 0)
@@ -99,9 +99,11 @@ def survey_stack(read: Callable[[int], Picture], count: int, rule: Focus, align:
             np.ascontiguousarray(np.moveaxis(swatch, 0, 2)),
         )
 
+    # Whole frames share the threads, so that decoding overlaps computing. Of frames read by window, tiles do.
+    inner, outer = (workers, Workers(1)) if isinstance(opening[0].pixels, Lazy) else (Workers(1), workers)
     waiting = dict(zip(order, opening, strict=False))
     del opening
-    found = progress.track(workers.stream(digest, order, workers.count), "measuring", count)
+    found = progress.track(outer.stream(digest, order, outer.count), "measuring", count)
     digests = dict(zip(order, found, strict=True))
     return StackSurvey(shape, 1 << grid, sharpness, brightness, [digests[index] for index in range(count)], hot)
 
@@ -120,10 +122,13 @@ def conformed(frame: Picture, shape: tuple[int, ...], name: str) -> Picture:
         raise InputError(
             f"{frame.name} has {frame.channels} channels, but {name} has {channels}; a stack's frames must match"
         )
-    mask = None if frame.mask is None else frame.mask[..., :1]
-    return replace(frame, pixels=np.atleast_3d(frame.pixels)[..., :1].repeat(channels, axis=2), mask=mask)
+    mask = None if frame.mask is None else mapped(lambda own: own[..., :1], frame.mask)
+    return replace(frame, pixels=mapped(lambda own: own[..., :1].repeat(channels, axis=2), frame.pixels), mask=mask)
 
 
 def _whole_cells(frame: Picture, padded: Shape, cell: int) -> Array:
-    present = read_mirrored(frame.present.all(axis=2), Window.whole(padded))
-    return window_min(np.asarray(present.reshape(-1, cell, padded[1] // cell, cell).all(axis=(1, 3)), np.uint8), 3)
+    whole = np.empty((padded[0] // cell, padded[1] // cell), np.uint8)
+    for strip in strips(whole.shape, (1 << 20) // cell**2):
+        present = read_mirrored(frame.mask, strip.finer(cell)) > 0
+        whole[strip.slices] = present.reshape(strip.shape[0], cell, strip.shape[1], -1).all(axis=(1, 3))
+    return window_min(whole, 3)

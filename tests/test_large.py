@@ -1,0 +1,219 @@
+"""Files read by window, Dask arrays, and a real cluster."""
+
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import dask.array as da
+import distributed
+import numpy as np
+import pytest
+import tifffile
+from scenes import difference, focus_pair, save, texture
+from test_align import shifted
+from test_formats import geotiff
+
+import fuselet
+from fuselet import InputError, files
+from fuselet.files import loading
+from fuselet.formats import blocks
+from fuselet.formats.reading import open_frames
+from fuselet.runtime.windows import Window
+
+SHAPE = (700, 1300)
+LEFT, RIGHT, TRUTH = focus_pair(SHAPE)
+
+
+@pytest.fixture
+def by_window(monkeypatch):
+    """From the call on, act as if nothing fitted and every result were large."""
+
+    def switch():
+        for module in (loading, files.stacking):
+            monkeypatch.setattr(module, "must_use_windows", lambda *_: True)
+            monkeypatch.setattr(module, "decode", None)
+        for module in (blocks, files.options):
+            monkeypatch.setattr(module, "LARGE", 0)
+
+    files.stack, files.fuse  # noqa: B018 (loads the modules)
+    return switch
+
+
+def tiff(path, pixels, **options):
+    tifffile.imwrite(path, pixels, **{"tile": (128, 128), **options})
+    return path
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tile": None},
+        {"tile": None, "byteorder": ">"},
+        {"compression": "zstd"},
+        {"tile": None, "compression": "zlib", "rowsperstrip": 50},
+        {"planarconfig": "separate"},
+        {"tile": None, "planarconfig": "separate"},
+    ],
+)
+def test_a_window_holds_what_the_whole_file_does(tmp_path, options):
+    pixels = TRUTH.astype(np.uint16) * 251
+    (frame,) = open_frames(
+        tiff(
+            tmp_path / "a.tif",
+            pixels.transpose(2, 0, 1) if "planarconfig" in options else pixels,
+            photometric="rgb",
+            **options,
+        )
+    )
+    for window in (Window(0, 1, 0, 1), Window(99, 700, 1000, 1300)):
+        np.testing.assert_array_equal(frame.window(window).pixels, pixels[window.slices])
+
+
+def gapped(image, place):
+    image = image.astype(np.float32)
+    image[place] = np.nan
+    return image
+
+
+JOBS = {
+    "joint": (files.fuse, [LEFT, RIGHT], {}),
+    "bp": (files.fuse, [LEFT, RIGHT[..., 1]], {"rule": "bp"}),
+    "gaps": (files.fuse, [gapped(LEFT, np.s_[300:600, :700]), gapped(RIGHT, np.s_[500:, 600:])], {}),
+    "align": (files.fuse, [LEFT, shifted(RIGHT)], {"align": True}),
+    "thermal": (files.fuse, [texture((350, 650), 1, 3).astype(np.uint16) + 7800, TRUTH], {"preset": "thermal"}),
+    "medical": (files.fuse, [LEFT[..., 0] * np.int16(9), RIGHT], {"preset": "medical"}),
+    "exposure": (files.fuse, [TRUTH // 3, TRUTH], {"preset": "exposure"}),
+    "stack": (files.stack, [shifted(LEFT), RIGHT], {}),
+    "enhance": (lambda paths, output: files.enhance(paths[0], paths[1:], output), [LEFT // 4, RIGHT, TRUTH, LEFT], {}),
+    "pansharpen": (lambda paths, output: files.pansharpen(*paths, output), [TRUTH[..., 1], TRUTH[::2, ::2]], {}),
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_reading_by_window_leaves_no_seams(tmp_path, by_window, job):
+    run, sources, options = JOBS[job]
+    paths = [
+        tiff(tmp_path / f"{k}.tif", source, photometric="rgb" if source.ndim == 3 else None)
+        for k, source in enumerate(sources)
+    ]
+    whole = tifffile.imread(run(paths, tmp_path / "whole.tif", **options))
+    by_window()
+    with tifffile.TiffFile(run(paths, tmp_path / "tiled.tif", **options)) as file:
+        assert file.pages.first.is_tiled
+        np.testing.assert_allclose(file.asarray(), whole, rtol=0, atol=257 if whole.dtype == np.uint16 else 1)
+
+
+def test_geotiffs_are_resampled_by_window(tmp_path, by_window):
+    coarse = RIGHT[::2, ::2].copy()
+    coarse[100:130, 200:300] = 0
+    paths = [
+        geotiff(tmp_path / "a.tif", LEFT, tiled=True),
+        geotiff(tmp_path / "b.tif", coarse, 500_135, size=20, nodata=0),
+    ]
+    whole = tifffile.imread(files.fuse(paths, tmp_path / "whole.tif"))
+    by_window()
+    assert difference(tifffile.imread(files.fuse(paths, tmp_path / "tiled.tif")), whole).max() <= 1
+
+
+def test_a_budget_chooses_windows_or_says_what_is_needed(tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "PROGRAM_BYTES", 0)
+    with pytest.raises(InputError, match="needs about 18 MB of memory, and 12 MB is available"):
+        files.fuse([save(tmp_path / "a.png", LEFT)] * 2, tmp_path / "out.tif", memory="12M")
+    monkeypatch.setattr(loading, "decode", None)
+    np.testing.assert_array_equal(
+        tifffile.imread(files.fuse([tiff(tmp_path / "a.tif", LEFT)] * 2, tmp_path / "out.tif", memory="12M")), LEFT
+    )
+
+
+ARRAY_JOBS = {
+    "fuse": lambda a, b: fuselet.fuse([a, b]),
+    "grey": lambda a, b: fuselet.fuse([a[..., 0], b[..., 0]], "bp"),
+    "thermal": lambda a, b: fuselet.fuse([a[::2, ::2, 0].astype(np.uint16), b], preset="thermal"),
+    "enhance": lambda a, b: fuselet.enhance(a // 4, b),
+    "stack": lambda a, b: fuselet.stack([a, b], crop=False),
+    "pansharpen": lambda a, b: fuselet.pansharpen(a[..., 0], b[::4, ::4]),
+}
+
+
+@pytest.mark.parametrize("job", ARRAY_JOBS)
+def test_dask_arrays_give_lazy_ones(job):
+    reads = []
+    lazy = [
+        da.from_array(image, (400, 700, 3)).map_blocks(lambda block: (reads.append(1), block)[1], meta=image)
+        for image in (LEFT, RIGHT)
+    ]
+    result, expected = ARRAY_JOBS[job](*lazy), ARRAY_JOBS[job](LEFT, RIGHT)
+    assert (
+        isinstance(result, da.Array) and not reads and (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    )
+    assert difference(result.compute(), expected).max() <= 1
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    """A scheduler and two workers on loopback, in a folder of their own."""
+    dask, port, home = Path(sys.executable).with_name("dask"), free_port(), tmp_path_factory.mktemp("cluster")
+    address, quiet = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    commands = [["scheduler", "--port", str(port)], *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2]
+    processes = [
+        subprocess.Popen([dask, *command, *quiet], cwd=home, stderr=subprocess.DEVNULL) for command in commands
+    ]
+    try:
+        with distributed.Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield address, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_gives_the_local_result_even_if_a_worker_dies(cluster, cli, tmp_path, monkeypatch):
+    address, workers = cluster
+    monkeypatch.chdir(tmp_path)
+    for name in ("one", "two"):
+        (tmp_path / "set" / name).mkdir(parents=True)
+        tiff(Path(f"set/{name}/a.tif"), LEFT), tiff(Path(f"set/{name}/b.tif"), RIGHT)
+    local = {job: tifffile.imread(job("set/one", f"{job.__name__}.tif")) for job in (files.fuse, files.stack)}
+
+    assert cli("stack", "set", "--each", "-o", "batch", "--scheduler", address).returncode == 0
+    np.testing.assert_array_equal(tifffile.imread("batch/two.tif"), local[files.stack])
+    scores = [
+        files.compare("set", f"report{k}", rules=["max"], metrics=["qabf"], scheduler=own).trials[1].scores
+        for k, own in enumerate((None, address))
+    ]
+    assert scores[0] == scores[1]
+
+    monkeypatch.setattr(loading, "decode", None)  # the workers read their own windows
+    np.testing.assert_array_equal(
+        tifffile.imread(files.stack("set/one", "far.tif", scheduler=address)), local[files.stack]
+    )
+    submit, calls = distributed.Client.submit, iter(range(10**6))
+
+    def submit_and_kill(*arguments, **options):
+        if next(calls) == 20:
+            workers[0].kill()
+        return submit(*arguments, **options)
+
+    monkeypatch.setattr(distributed.Client, "submit", submit_and_kill)
+    np.testing.assert_array_equal(
+        tifffile.imread(files.fuse("set/one", "far.tif", scheduler=address, overwrite=True)), local[files.fuse]
+    )
+    assert workers[0].wait(timeout=10) != 0
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(cli, tmp_path):
+    tiff(tmp_path / "a.tif", LEFT)
+    done = cli("fuse", "a.tif", "a.tif", "-o", "out.tif", "--scheduler", f"tcp://127.0.0.1:{free_port()}", timeout=60)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and "cannot reach a Dask scheduler" in line
