@@ -14,7 +14,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [
     pytest.param(language, code, id=f"{page.stem}-{index}")
     for page in PAGES
-    for index, (language, code) in enumerate(re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    for index, (language, code) in enumerate(
+        re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    )
 ]
 
 
@@ -24,11 +26,15 @@ def test_examples_run(language, code, tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr
     assert all((tmp_path / output).exists() for output in re.findall(r" -o (\S+)", code))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_to_files(page):
-    assert [link for link in re.findall(r"\]\((.+?)\)", page.read_text("utf-8")) if not (page.parent / link).exists()] == []
+    assert [
+        link for link in re.findall(r"\]\((.+?)\)", page.read_text("utf-8")) if not (page.parent / link).exists()
+    ] == []

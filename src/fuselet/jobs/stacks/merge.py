@@ -67,23 +67,25 @@ class Merge:
         mask = Lazy((*self.window.shape, 1), np.dtype(np.float32), union) if self.fallbacks else None
         return Lazy(self.shape, self.target.dtype, pixels, TILE), mask
 
-    def in_turn(self, load: Callable[[int], Loaded], workers: Workers) -> tuple[Lazy, Array | None]:
+    def in_turn(self, load: Callable[[int], Loaded], workers: Workers) -> tuple[Array, Array | None]:
         """The same, holding one frame while the next is decoded."""
         grid = [tile for row in tiles(self.window.shape, TILE) for tile in row]
-        sums = self._blank(self.window)
+        sums: dict[Window, tuple[Array, Array]] = {}  # small blocks reuse the memory that the survey freed
         union = np.zeros((*self.window.shape, 1), np.float32) if self.fallbacks else None
 
         def add(frame: Loaded, tile: Window) -> None:
-            self._add(frame, tile, *sums, at=(tile.top, tile.left))
+            if tile not in sums:
+                sums[tile] = self._blank(tile)
+            self._add(frame, tile, *sums[tile])
             if union is not None:
                 np.maximum(union[tile.slices], self._opacity(frame, tile), out=union[tile.slices])
 
         for frame in progress.track(workers.stream(load, range(len(self.gains))), "merging", len(self.gains)):
             workers.map(partial(add, frame), grid)
             del frame
-        return Lazy(
-            self.shape, self.target.dtype, lambda tile: self._finished(*(own[tile.slices] for own in sums))
-        ), union
+        image = np.empty(self.shape, self.target.dtype)
+        workers.map(lambda tile: np.copyto(image[tile.slices], self._finished(*sums.pop(tile))), grid)
+        return image, union
 
     def _blank(self, tile: Window) -> tuple[Array, Array]:
         """A running mean, and the weight in it."""
@@ -102,8 +104,7 @@ class Merge:
         moved = warped(mask, self.warps[index], tile.shifted(self.window.top, self.window.left), cv2.INTER_NEAREST)
         return np.divide(moved.min(axis=2, keepdims=True), full_scale(mask.dtype), dtype=np.float32)
 
-    def _add(self, frame: Loaded, tile: Window, mean: Array, total: Array, at: tuple[int, int] = (0, 0)) -> None:
-        """The tile starts at `at` in the sums."""
+    def _add(self, frame: Loaded, tile: Window, mean: Array, total: Array) -> None:
         index, source, mask = frame
         place, weights = tile.shifted(self.window.top, self.window.left), self.choice.weights[index]
         forced = None if self.forced is None else self.forced[tile.slices]
@@ -124,7 +125,7 @@ class Merge:
         if mask is not None:
             weight *= self._opacity(frame, tile)[..., 0]
         gains = self.gains[index].astype(mean.dtype)
-        _mix(mean.reshape(len(mean), -1), total, at, pixels.reshape(len(pixels), -1), inside, gains, weight)
+        _mix(mean.reshape(len(mean), -1), total, pixels.reshape(len(pixels), -1), inside, gains, weight)
 
     def _at_pixels(self, cells: Array, window: Window) -> Array:
         return sampled(cells, (cells.shape[0] * self.cell, cells.shape[1] * self.cell), window).crop(window)
@@ -142,20 +143,12 @@ def _lean(weight: Array, deviation: Array, at: tuple[int, int], crispness: Array
 
 
 @kernel
-def _mix(
-    means: Array,
-    totals: Array,
-    at: tuple[int, int],
-    pixels: Array,
-    inside: tuple[int, int],
-    gains: Array,
-    weight: Array,
-) -> None:
+def _mix(means: Array, totals: Array, pixels: Array, inside: tuple[int, int], gains: Array, weight: Array) -> None:
     """A running mean, unlike a ratio of sums, gives a lone frame's values back exactly."""
     channels, (height, width) = len(gains), weight.shape
     share = np.empty(width, np.float32)
     for y in range(height):
-        mean, total = means[at[0] + y, at[1] * channels :], totals[at[0] + y, at[1] :]
+        mean, total = means[y], totals[y]
         row = pixels[inside[0] + y, inside[1] * channels :]
         for x in range(width):
             total[x] += weight[y, x]
