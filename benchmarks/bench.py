@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 CHECKS = {}
+HD, LARGE = (1080, 1920), (4000, 6000)
 FUSELET = str(Path(sys.executable).with_name("fuselet"))
 PEERS = {"dtcwt": ["dtcwt==0.14.0", "numpy<2", "setuptools"], "focusweave": ["focusweave"]}
 # A child's peak memory counts what its parent held when it forked, so a small process starts it.

@@ -12,6 +12,7 @@ import compileall
 import tempfile
 from pathlib import Path
 
+import breadth
 import quality
 import speed
 from bench import CHECKS, Bench, Missing
@@ -38,5 +39,5 @@ def main():
 
 
 if __name__ == "__main__":
-    assert quality and speed  # importing them lists their checks
+    assert breadth and quality and speed  # importing them lists their checks
     main()

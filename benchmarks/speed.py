@@ -6,13 +6,12 @@ import sys
 import cv2
 import numpy as np
 import tifffile
-from bench import FUSELET, check, processes, save, seconds
+from bench import FUSELET, HD, LARGE, check, processes, save, seconds
 from pictures import focus_stack, texture
 
 import fuselet
 from fuselet import dtcwt
 
-HD, LARGE = (1080, 1920), (4000, 6000)
 PEER_TRANSFORM = """
 import dtcwt, numpy, time
 image, transform = numpy.random.rand(2048, 2048).astype("f4"), dtcwt.Transform2d("antonini", "qshift_06")

@@ -47,7 +47,7 @@ def strip(name, *images):
 near, far = focused_at(0.25), focused_at(0.75)
 frames = [focused_at(distance) for distance in np.linspace(0.1, 0.9, 5)]
 night = to_bytes(COFFEE * (0.06 + 0.8 * blur(spot(120, 290, 130), 25))[..., None])
-warm = 50 + 0.15 * blur(COFFEE[..., 0], 2) + 160 * spot(140, 285, 55)
+warm = 50 + 0.15 * blur(COFFEE[..., 0], 2) + 160 * spot(140, 285, 22)
 infrared = to_bytes(cv2.resize(warm, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
 pan, bands = to_bytes(CAT[:, :450].mean(axis=2)), cv2.resize(CAT[:, :450], (75, 50), interpolation=cv2.INTER_AREA)
 
