@@ -148,6 +148,7 @@ def test_tune_writes_a_versioned_file(cli, dataset, tmp_path):
         ("rul = 'bp'", "'rul'"),
         ("rule = 'bq'", "'bq'"),
         ("version = 2", "version is 2"),
+        ("", "no settings"),
         ("levels = 'four'", "levels"),
         ("rule = 'bp'\n[parameters]\nsigm = 1", "'sigm'"),
         ("rule = 'bp'\n[parameters]\nsigma = -1", "sigma must be"),

@@ -48,6 +48,8 @@ def read_settings(path: Path) -> Settings:
 
 
 def _checked(table: dict[str, object]) -> Settings:
+    if not table:
+        raise InputError('the file has no settings; add a line such as rule = "bp"')
     for key in table:
         if key not in KEYS:
             raise unknown_name("key", key, KEYS)
