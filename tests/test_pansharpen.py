@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import rasterio
+import rasterio.warp
 from scenes import blur, psnr, texture
 from test_formats import geotiff
 
@@ -69,3 +70,27 @@ def test_geotiffs_are_placed_by_their_transforms(cli, tmp_path):
     assert np.abs(pixels - TRUTH[3:, 5:])[~missing].mean() < 8
     with pytest.raises(InputError, match="does not overlap"):
         files.pansharpen(geotiff(tmp_path / "far.tif", DETAIL, 900_000), tmp_path / "bands.tif", tmp_path / "out.tif")
+
+
+def test_bands_in_another_crs_keep_their_own_gaps_by_window_too(tmp_path):
+    bands = np.rint(bands_at(2)).astype(np.int16)
+    bands[40:60, 50:90, 1] = -9999
+    pan = geotiff(tmp_path / "pan.tif", np.tile(DETAIL, (5, 4)).astype(np.uint8))
+    (left,), (top,) = rasterio.warp.transform("EPSG:32633", "EPSG:32632", [500_000], [4_100_000])
+    coarse = geotiff(tmp_path / "bands.tif", np.tile(bands, (5, 4, 1)), left, top, 20, "EPSG:32632", nodata=-9999)
+    results = []
+    for name, options in {"whole": {}, "windows": {"memory": "251M"}}.items():
+        with rasterio.open(files.pansharpen(pan, coarse, tmp_path / f"{name}.tif", **options)) as result:
+            results.append(result.read(masked=True))
+    assert results[0].min() > 0 and results[0].mask[1].sum() > results[0].mask[0].sum()
+    assert np.abs(results[0] - results[1]).max() <= 1
+
+
+@pytest.mark.parametrize("depth", [8, 32])
+def test_another_depth_stands_for_the_same_reflectance(tmp_path, depth):
+    bands = np.rint(8 * bands_at(2)).astype(np.uint16)
+    pan, coarse = geotiff(tmp_path / "pan.tif", DETAIL), geotiff(tmp_path / "bands.tif", bands, size=20)
+    with rasterio.open(coarse, "r+") as dataset:
+        dataset.scales = [2e-5] * 5
+    with rasterio.open(files.pansharpen(pan, coarse, tmp_path / "out.tif", depth=depth)) as result:
+        assert result.read().mean() * result.scales[0] == pytest.approx(2e-5 * bands.mean(), rel=0.005)

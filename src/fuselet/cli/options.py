@@ -29,7 +29,7 @@ Dataset = Annotated[Path, Argument(help="A folder per scene, or folders such as 
 Task = Annotated[str | None, Option(metavar="fuse|enhance", help="The job to run; fuse by default.")]
 Align = Annotated[bool, Option("--align", help="Bring the pictures into register first.")]
 Sequence = Annotated[bool, Option("--sequence", help="Each source folder is a run of video frames.")]
-Fps = Annotated[float | None, Option(help="Their frames per second; 25 by default.")]
+Fps = Annotated[float | None, Option(help="The frame rate of a --sequence; 25 by default. Videos keep theirs.")]
 Each = Annotated[bool, Option("--each", help="The sources are folders of separate jobs, and the output is a folder.")]
 Maps = Annotated[Path | None, Option(metavar="DIR", help="Also write the weights as pictures.", rich_help_panel=OUTPUT)]
 Depth = Annotated[int | None, Option(help="Bits per sample: 8, 16, or 32 for floats.", rich_help_panel=OUTPUT)]

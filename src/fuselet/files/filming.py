@@ -8,7 +8,7 @@ from fractions import Fraction
 from itertools import count
 from pathlib import Path
 
-from fuselet.errors import InputError
+from fuselet.errors import InputError, from_extra
 from fuselet.files.destination import atomic, check_destination
 from fuselet.files.fitting import fitting_depth
 from fuselet.files.footage import Footage, open_footage, paired
@@ -70,6 +70,7 @@ def film(
 def _video(
     job: Job, output: Path, sources: Sequence[Footage], leader: Footage, files: Sequence[Path]
 ) -> Iterator[Write]:
+    from_extra("av", "video", f"{output}, a video,")
     check_destination(output, job.overwrite, files)
     clips = [source.clip for source in sources if source.clip]
     sound = next((clip for clip in clips if clip.has_audio), None)

@@ -14,7 +14,9 @@ from fuselet.files.listing import PathLike
 from fuselet.files.settings import Settings, read_settings
 from fuselet.formats.blocks import LARGE, TILE, Blocks
 from fuselet.formats.frame import Metadata, Raster
+from fuselet.formats.geo import rescaled
 from fuselet.formats.writing import TIFF, Encoding, format_of, write
+from fuselet.jobs.pictures import full_scale
 from fuselet.rules.catalogue import find_rule, with_parameters
 from fuselet.rules.protocol import Rule
 from fuselet.runtime import progress
@@ -106,6 +108,9 @@ class Job:
         """Write an array, or a lazy image as it is made. `mask` runs from 0 to 1; `alpha` says that it matters."""
         metadata, image = metadata or Metadata(), with_channels(image)
         is_geo = format_of(output) is TIFF and metadata.geo is not None
+        if metadata.geo:
+            gain = full_scale(image.dtype) / full_scale(metadata.geo.dtype)
+            metadata = replace(metadata, geo=rescaled(metadata.geo, gain))
         has_mask = mask is not None if is_geo else alpha
 
         def read(window: Window) -> tuple[Window, Raster]:

@@ -23,6 +23,8 @@ class Geo:
     bands: dict[str, tuple[Any, ...]]
     """rasterio's descriptions, units, scales, offsets and colorinterp."""
     tags: dict[str, str]
+    dtype: np.dtype[Any]
+    """Of the values that the scales apply to."""
 
 
 @dataclass(frozen=True)

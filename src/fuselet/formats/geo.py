@@ -21,6 +21,8 @@ BAND_PROPERTIES = ("descriptions", "units", "scales", "offsets", "colorinterp")
 CACHE_BYTES = 32 << 20
 SEGMENT = 512
 SNAP = 1e-3  # pixels: grids this close are the same
+# By default GDAL takes one band's nodata for data, and fits its approximations to each window, which leaves seams.
+WARPING = {"UNIFIED_SRC_NODATA": "NO", "tolerance": 1e-6, "XSCALE": 1, "YSCALE": 1}
 
 
 def _opened(path: Path, *arguments: Any, **options: Any) -> Any:
@@ -45,7 +47,8 @@ def open_frames(path: Path) -> list[Frame]:
         )
         properties = {name: tuple(getattr(dataset, name)[band - 1] for band in bands) for name in BAND_PROPERTIES}
         metadata = Metadata(
-            geo=Geo(profile, properties, dataset.tags()), is_output=dataset.tags().get("TIFFTAG_SOFTWARE") == SOFTWARE
+            geo=Geo(profile, properties, dataset.tags(), np.dtype(dataset.dtypes[0])),
+            is_output=dataset.tags().get("TIFFTAG_SOFTWARE") == SOFTWARE,
         )
         rgb = [colour.name for colour in properties["colorinterp"]] == ["red", "green", "blue"]
         segment = (SEGMENT, SEGMENT) if dataset.profile.get("tiled") else (SEGMENT // 8, dataset.width)
@@ -131,7 +134,12 @@ def sharpened_place(pan: Frame, bands: Frame) -> Geo | None:
             own,
             profile=own.profile | {"transform": transform * transform.scale(*np.divide(bands.shape, pan.shape)[::-1])},
         )
-    return own or (grid and Geo(grid.profile | {"nodata": None}, {"colorinterp": ()}, grid.tags))
+    return own or (grid and Geo(grid.profile | {"nodata": None}, {"colorinterp": ()}, grid.tags, bands.dtype))
+
+
+def rescaled(geo: Geo, gain: float) -> Geo:
+    """For values multiplied by `gain`, so that they stand for the same quantities."""
+    return replace(geo, bands=geo.bands | {"scales": tuple(scale / gain for scale in geo.bands.get("scales", ()))})
 
 
 def write(path: Path, blocks: Blocks, geo: Geo, compression: str) -> None:
@@ -241,7 +249,7 @@ class _Reader:
             # Without a nodata value, only an alpha band can say what falls outside the source.
             extra = {"add_alpha": dataset.nodata is None and len(self.bands) == dataset.count}
             extra |= {} if dataset.crs else {"src_crs": "EPSG:3857", "crs": "EPSG:3857"}
-            self.view = WarpedVRT(dataset, resampling=Resampling.cubic, **grid | extra)
+            self.view = WarpedVRT(dataset, resampling=Resampling.cubic, **grid | extra | WARPING)
 
     def read(self, window: Window) -> Raster:
         view, place = self.view, (window[:2], window[2:])
