@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fuselet.rules.arithmetic import ramp
-from fuselet.rules.maps import quantile, resized, window_max
+from fuselet.rules.maps import quantile, resized, window_max, window_min
 from fuselet.runtime.kernel import Array
 
 MEDIAN_FRAMES = 31
@@ -56,7 +56,8 @@ class VideoHistory(History):
         self._numbers: dict[str, tuple[deque[float], float]] = {}
         self._maps: dict[str, Array] = {}
         self._pictures: Array | None = None
-        self._ages: dict[tuple[int, ...], Array] = {}
+        self._ages: Array = np.empty(0)
+        self._weights: dict[tuple[int, ...], Array] = {}
 
     def number(self, name: str, value: float) -> float:
         # A median ignores whatever passes briefly, so that nothing lingers once it has gone.
@@ -68,7 +69,9 @@ class VideoHistory(History):
 
     def map(self, name: str, values: Array) -> Array:
         if name in self._maps:
-            values = values + self._stillness(values.shape[-2:]) * (self._maps[name] - values)
+            steadied = self._maps[name] - values
+            steadied *= self._stillness(values.shape[-2:])
+            values = np.add(steadied, values, out=steadied)
         self._maps[name] = values
         return values
 
@@ -88,21 +91,22 @@ class VideoHistory(History):
 
     def advance(self, pictures: Callable[[], Array]) -> None:
         before, now = self._pictures, pictures()
-        self._pictures, shape = now, now.shape[1:]
+        self._pictures, self._weights, shape = now, {}, now.shape[1:]
         if before is None:
-            self._ages = {shape: np.zeros(shape, np.float32)}
+            self._ages = np.zeros(shape, np.float32)
             return
         still = np.ones(shape, np.float32)
         for change in np.abs(now - before):
             limit = float(np.clip(6 * quantile(change, 0.5), *MOVED))
             np.minimum(still, ramp(change, 2 * limit, limit), out=still)
-        self._ages = {shape: (self._ages[shape] + 1) * (1 - window_max(1 - still, 3))}
+        self._ages = (self._ages + 1) * window_min(still, 3)
 
     def _stillness(self, shape: tuple[int, ...]) -> Array:
         """The weight of the past in a mean over the frames since the last motion."""
-        if shape not in self._ages:
-            finest = next(iter(self._ages.values()))
-            # A coarse cell has moved if a good part of it has.
-            moved = resized(1 / (1 + finest) ** 2, (shape[0], shape[1]))
-            self._ages[shape] = np.maximum(1 / np.sqrt(np.minimum(2 * window_max(moved, 3), 1) + 1e-6) - 1, 0)
-        return np.minimum(self._ages[shape] / (self._ages[shape] + 1), np.float32(MOST_KEPT))
+        if shape not in self._weights:
+            ages = self._ages
+            if shape != ages.shape:  # a coarse cell has moved if a good part of it has
+                moved = resized(1 / (1 + ages) ** 2, (shape[0], shape[1]))
+                ages = np.maximum(1 / np.sqrt(np.minimum(2 * window_max(moved, 3), 1) + 1e-6) - 1, 0)
+            self._weights[shape] = np.minimum(ages / (ages + 1), np.float32(MOST_KEPT))
+        return self._weights[shape]

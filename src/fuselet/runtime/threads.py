@@ -47,7 +47,7 @@ class Workers:
 
     def stream(self, function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 1) -> Iterator[Result]:
         """Yield results while up to `ahead` later ones are being made."""
-        if self.count == 1:
+        if self.count == 1 or (isinstance(items, Sequence) and len(items) == 1):
             yield from map(function, items)
             return
         pending: deque[Future[Result]] = deque()
