@@ -17,7 +17,7 @@ from fuselet.rules.focus import SHARES, Focus
 from fuselet.rules.maps import blurred, resized, window_min
 from fuselet.runtime import progress
 from fuselet.runtime.kernel import Array
-from fuselet.runtime.lazy import Lazy, every, mapped
+from fuselet.runtime.lazy import Lazy, Pixels, every, mapped
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Shape, read_mirrored, strips
 
@@ -83,20 +83,12 @@ def survey_stack(read: Callable[[int], Picture], count: int, rule: Focus, align:
         found = planes.survey(inner, rule)
         sharpness[index], brightness[index] = rule.sharpness(found, grid)[0], found.picture(grid)[0]
         extremes = np.array([frame.range or (0, 0)]).astype(frame.pixels.dtype)
-        factor = _swatch_factor(shape)
-        step = max(factor // 4, 1)
-        sample = every(source.pixels, step).astype(np.float32)
-        # Blur keeps the mean of light, not of gamma-coded values, which 8-bit ones nearly always are.
-        gamma = np.float32(2.2 if frame.pixels.dtype == np.uint8 else 1)
-        light = np.moveaxis(sample**gamma, 2, 0)
-        swatch = resized(light, (max(shape[0] // factor, 1), max(shape[1] // factor, 1)))
-        swatch = np.maximum(blurred(swatch, 2), 0) ** (1 / gamma)
         return Digest(
             Picture(extremes, frame.name, frame.rgb, has_alpha=frame.has_alpha),
             None if frame.mask is None else _whole_cells(frame, layout.padded, 1 << grid),
             not source.is_colour,
             thumbnail_of(source, MOST_THUMBNAIL_PIXELS // count) if align else None,
-            np.ascontiguousarray(np.moveaxis(swatch, 0, 2)),
+            _swatch(source.pixels) if align else np.empty(0),
         )
 
     # Whole frames share the threads, so that decoding overlaps computing. Of frames read by window, tiles do.
@@ -106,6 +98,16 @@ def survey_stack(read: Callable[[int], Picture], count: int, rule: Focus, align:
     found = progress.track(outer.stream(digest, order, outer.count), "measuring", count)
     digests = dict(zip(order, found, strict=True))
     return StackSurvey(shape, 1 << grid, sharpness, brightness, [digests[index] for index in range(count)], hot)
+
+
+def _swatch(pixels: Pixels) -> Array:
+    """A small, blurred copy, for comparing exposures."""
+    (height, width, _), factor = pixels.shape, _swatch_factor(pixels.shape)
+    sample = every(pixels, max(factor // 4, 1)).astype(np.float32)
+    # Blur keeps the mean of light, not of gamma-coded values, which 8-bit ones nearly always are.
+    gamma = np.float32(2.2 if pixels.dtype == np.uint8 else 1)
+    light = resized(np.moveaxis(sample**gamma, 2, 0), (max(height // factor, 1), max(width // factor, 1)))
+    return np.ascontiguousarray(np.moveaxis(np.maximum(blurred(light, 2), 0) ** (1 / gamma), 0, 2))
 
 
 def _swatch_factor(shape: tuple[int, ...]) -> int:
