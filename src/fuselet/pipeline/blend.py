@@ -67,6 +67,11 @@ class Blend:
             self.coarser = finer
         if self.plan.retouch:
             self.plan.retouch(self.luminance.lowpasses[layout.grid][self.base], self.coarser)
+        # Where nothing else needs the sources themselves, their differences from the base are one plane fewer.
+        weights, plain_sum = self.plan.weights, rule.sums_to_one and not self.plan.gains and self.plan.overshoot is None
+        self.differences = None
+        if weights and plain_sum and not chroma and len(sources) > 1:
+            self.differences = self.luminance.less(self.base), np.delete(weights[layout.grid], self.base, axis=0)
         # What only the plan needed can go, and need not travel to a cluster.
         self.plan, self.luminance.activities = replace(self.plan, retouch=None), {}
 
@@ -118,14 +123,18 @@ class Blend:
         """The fine levels when one smooth map weighs them all: their subbands add up to the image less its low-pass."""
         assert self.plan.weights
         grid, change = self.layout.grid, expanded(self.layout, self.coarser, cells)
-        weights, gains = (
-            self._sampled(by_level.get(grid), 0, change.window) for by_level in (self.plan.weights, self.plan.gains)
-        )
         pixels = None if self.plan.overshoot is None else self.luminance.read(change.window)
-        for term, own in self._by_term(change):
-            term.add_change(
-                own, term.planes.detail(cells, pixels if term.planes is self.luminance else None), weights, gains
+        if self.differences:
+            planes, maps = self.differences
+            add = Term(planes, list(range(planes.count)), base=-1).add_change
+            add(change, planes.detail(cells), self._sampled(maps, 0, change.window), None)
+        else:
+            weights, gains = (
+                self._sampled(by_level.get(grid), 0, change.window) for by_level in (self.plan.weights, self.plan.gains)
             )
+            for term, own in self._by_term(change):
+                detail = term.planes.detail(cells, pixels if term.planes is self.luminance else None)
+                term.add_change(own, detail, weights, gains)
         if self.maps:
             for number in self.layout.stages[0]:
                 window = cells.finer(1 << grid - number)

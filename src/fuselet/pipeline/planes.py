@@ -51,6 +51,18 @@ class Planes:
         np.subtract((pixels or self.read(smooth.window)).values, smooth.values, smooth.values)
         return smooth
 
+    def less(self, base: int) -> "Planes":
+        """The other planes minus this one, for `detail` alone."""
+
+        def subtract(planes: Array, out: Array) -> None:
+            np.subtract(planes[:base], planes[base], out[:base])
+            np.subtract(planes[base + 1 :], planes[base], out[base:])
+
+        grid = self.layout.grid
+        lowpass = np.empty_like(self.lowpasses[grid][1:])
+        subtract(self.lowpasses[grid], lowpass)
+        return Planes(self.layout, self.count - 1, lambda at, out: subtract(self.read(at).values, out), {grid: lowpass})
+
     def survey(self, workers: Workers, rule: Rule, history: History = STILL) -> Survey:
         return Survey(self.layout.shape, self.descend(workers, rule), self.lowpasses, self.activities, history)
 
