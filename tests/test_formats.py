@@ -215,6 +215,15 @@ def geotiff(path, pixels, left=500_000, top=4_100_000, size=10, crs="EPSG:32633"
     return path
 
 
+def test_a_preset_does_not_pass_on_a_geotiffs_calibration(tmp_path):
+    sources = [geotiff(tmp_path / f"{k}.tif", texture(channels=1, seed=k).astype(np.uint16) * 9) for k in range(2)]
+    for path in sources:
+        with rasterio.open(path, "r+") as dataset:
+            dataset.scales, dataset.offsets = [0.01], [-273.15]
+    with rasterio.open(files.fuse(sources, tmp_path / "out.tif", preset="thermal")) as result:
+        assert (result.scales, result.offsets, result.crs) == ((1,), (0,), "EPSG:32633")
+
+
 def test_a_geotiff_keeps_its_place_nodata_and_band_names(tmp_path):
     left, right = (np.dstack([image, image[..., :1] // 2]).astype(np.int16) for image in focus_pair()[:2])
     clean = fuselet.fuse([left, right])

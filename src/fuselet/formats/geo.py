@@ -142,6 +142,12 @@ def rescaled(geo: Geo, gain: float) -> Geo:
     return replace(geo, bands=geo.bands | {"scales": tuple(scale / gain for scale in geo.bands.get("scales", ()))})
 
 
+def for_display(metadata: Metadata) -> Metadata:
+    """For values that no longer measure anything."""
+    geo = metadata.geo
+    return replace(metadata, geo=geo and replace(geo, bands=geo.bands | {"scales": (), "offsets": (), "units": ()}))
+
+
 def write(path: Path, blocks: Blocks, geo: Geo, compression: str) -> None:
     (height, width, count), dtype, nodata = blocks.shape, blocks.dtype, geo.profile["nodata"]
     if nodata is not None and dtype.kind != "f" and not np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max:
