@@ -8,7 +8,7 @@ so that only a few rows of messages exist at a time and they stay in cache.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
+from fuselet.runtime.kernel import Array, Real, kernel, plain, scratch, unsigned
 
 EDGE = 16  # zeros on either side of a row of messages: nothing arrives from outside the grid
 Rows = tuple[int, int, int]  # where the messages of the rows above, at and below a row start
@@ -29,13 +29,6 @@ def propagate(
     beliefs = evidence if overwrite else np.empty_like(evidence)
     _propagate(evidence.ravel(), evidence.shape, penalties, iterations, np.float32(1 - damping), beliefs.ravel())
     return beliefs
-
-
-@kernel
-def _scratch(size: int) -> Array:
-    """Zeros that start on a cache line."""
-    spare = np.zeros(size + EDGE, np.float32)
-    return spare[-np.intp(spare.ctypes.data) % 64 // 4 :]
 
 
 @kernel
@@ -105,10 +98,10 @@ def _propagate(
     slot = 4 * fields * pitch
     # Odd and even iterations write to a ring of rows each. The slot past the ring stays zero.
     size = (depth + 1) * slot + EDGE
-    rings = _scratch(size), _scratch(size)
+    rings = scratch(size, evidence), scratch(size, evidence)
     silence = depth * slot + EDGE
-    own = _scratch(depth * fields * pitch)
-    work = _scratch((labels + 1) * pitch)
+    own = scratch(depth * fields * pitch, evidence)
+    work = scratch((labels + 1) * pitch, evidence)
     plane = grids * height * width
     for grid in range(grids):
         prices = penalties[grid, 1], penalties[grid, 1], penalties[grid, 0], penalties[grid, 0]

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from fuselet.dtcwt.banks import Table
-from fuselet.runtime.kernel import Array, kernel, unsigned
+from fuselet.runtime.kernel import Array, kernel, scratch, unsigned
 
 Taps = tuple[float, ...]
 
@@ -22,13 +22,6 @@ _as_tuple: Any = to_fixed_tuple  # offsets left in an array might alias the outp
 LANES = 16  # scratch rows are rounded up to whole vectors, so that their loops have no scalar tail
 # For LH, HL and HH (down the columns, then along the rows): the two subbands that the cells give.
 SUBBANDS = ((2, 3), (0, 5), (1, 4))
-
-
-@kernel
-def _scratch(size: int, like: Array) -> Array:
-    """Zeros that start on a cache line: a vector that straddles two costs double."""
-    spare = np.zeros(size + LANES, like.dtype)
-    return spare[-np.intp(spare.ctypes.data) % 64 // spare.itemsize :]
 
 
 @kernel
@@ -162,9 +155,9 @@ def analyse(
     detailed = bands.size + activity.size > 0
     count = -(-width // LANES) * LANES
     pitch = count + 2 * LANES
-    lines = _scratch(2 * step * pitch, image)
-    phases = _scratch(step * pitch, image)
-    cells = _scratch(16 * pitch, image)  # LL, LH, HL, HH; each p, q, r, s
+    lines = scratch(2 * step * pitch, image)
+    phases = scratch(step * pitch, image)
+    cells = scratch(16 * pitch, image)  # LL, LH, HL, HH; each p, q, r, s
     left, span = origin[1] - margin * step, (width + 2 * margin) * step
     first, last = max(-left, 0), min(image_shape[1] - left, span)
     starts = np.empty(offsets.shape[1], np.intp)
@@ -228,9 +221,9 @@ def synthesise(
     count = -(-width // LANES) * LANES
     pitch = count + 2 * LANES
     depth = 4 * margin + 2
-    cells = _scratch(8 * pitch, image)  # LL, LH, HL, HH; each even and odd columns
-    ring = _scratch(2 * depth * step * count, image)  # the last rows, filtered along; L and H in turn
-    line = _scratch(step * count, image)
+    cells = scratch(8 * pitch, image)  # LL, LH, HL, HH; each even and odd columns
+    ring = scratch(2 * depth * step * count, image)  # the last rows, filtered along; L and H in turn
+    line = scratch(step * count, image)
     left, span = origin[1] - margin, width + 2 * margin
     first, last = max(-left, 0), min(bands_shape[1] - left, span)
     starts = np.empty(offsets.shape[1], np.intp)

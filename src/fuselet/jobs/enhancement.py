@@ -44,7 +44,7 @@ def enhance(
     "cauchy", is used with Wan et al.'s importance map. The other arguments are as in `fuselet.fuse`, with the
     foreground's mask first.
     """
-    images = [foreground, *(background if isinstance(background, list | tuple) else [background])]
+    images = _listed(foreground, background)
     if any_dask(images):
         return lazily(
             lambda own, pool: develop(recipe(own, rule, align), levels, pool, depth, False).image,
@@ -70,8 +70,11 @@ def enhance_in_full(
     maps: bool = True,
 ) -> Fusion:
     """As `enhance`, returning the maps too. `maps.lowpass[0]` is the importance map."""
-    backgrounds: Any = background if isinstance(background, list | tuple) else [background]
-    return render(recipe(checked([foreground, *backgrounds], masks), rule, align), levels, workers, depth, maps)
+    return render(recipe(checked(_listed(foreground, background), masks), rule, align), levels, workers, depth, maps)
+
+
+def _listed(foreground: Image, background: Image | Sequence[Image]) -> list[Any]:
+    return [foreground, *(background if isinstance(background, list | tuple) else [background])]
 
 
 def recipe(

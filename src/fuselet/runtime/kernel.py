@@ -62,3 +62,10 @@ def _explain_the_wait() -> None:
 
 
 event.register("numba:compile", _CompileNotice())  # type: ignore[no-untyped-call]
+
+
+@kernel
+def scratch(size: int, like: Array) -> Array:
+    """For kernels: zeros that start on a cache line, since a vector that straddles two costs double."""
+    spare = np.zeros(size + 16, like.dtype)
+    return spare[-np.intp(spare.ctypes.data) % 64 // spare.itemsize :]
