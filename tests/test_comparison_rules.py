@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import twins
@@ -27,7 +29,11 @@ REFERENCES = {
 def weights_of(rule, bands, parents=None):
     """Run a rule on one subband of each source, outside the pipeline."""
     window = Window.whole(bands.shape)
-    pieces = 1, 1, window, window, lambda number, _: (bands if number == 1 else parents)[:, None]
+    given = SimpleNamespace(
+        coefficients=lambda number, _: (bands if number == 1 else parents)[:, None],
+        magnitudes=lambda *_: np.abs(bands)[:, None],
+    )
+    pieces = 1, 1, window, window, given
     measures = rule.measure(rules.Level(*pieces))
     plan = rule.plan(rules.Survey(window.shape, {1: measures}, {1: None}))
     return rule.weigh(rules.Level(*pieces, measures, plan.notes))[:, 0]

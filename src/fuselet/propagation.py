@@ -8,9 +8,10 @@ so that only a few rows of messages exist at a time and they stay in cache.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuselet.runtime.kernel import Array, Real, kernel, plain, scratch, unsigned
+from fuselet.runtime.kernel import Array, inlined, kernel, plain, scratch
+from fuselet.runtime.lanes import LANES, Vector, load, repeated, store
 
-EDGE = 16  # zeros on either side of a row of messages: nothing arrives from outside the grid
+Ways = tuple[Vector, Vector, Vector, Vector]  # right, left, down and up: the order of a row's messages
 Rows = tuple[int, int, int]  # where the messages of the rows above, at and below a row start
 
 
@@ -27,112 +28,93 @@ def propagate(
     penalties = np.empty((evidence.shape[1], 2), np.float32)
     penalties[:] = penalty
     beliefs = evidence if overwrite else np.empty_like(evidence)
-    _propagate(evidence.ravel(), evidence.shape, penalties, iterations, np.float32(1 - damping), beliefs.ravel())
+    _propagate(evidence.ravel(), evidence.shape, penalties, iterations, float(damping), beliefs.ravel())
     return beliefs
 
 
-@kernel
-def _incoming(messages: Array, rows: Rows, pitch: int, x: int) -> tuple[Real, Real, Real, Real]:
-    """What a node hears from its right, left, lower and upper neighbours. A row sends in that order."""
+@inlined
+def _hear(own: Vector, messages: Array, rows: Rows, pitch: int, x: int) -> tuple[Vector, Ways]:
+    """Nodes' beliefs; and for each neighbour, the same without what it said."""
     above, here, below = rows
-    return (
-        messages[unsigned(here + pitch + 1) + x],
-        messages[unsigned(here - 1) + x],
-        messages[unsigned(below + 3 * pitch) + x],
-        messages[unsigned(above + 2 * pitch) + x],
-    )
+    right, left = load(messages, here + pitch + x + 1), load(messages, here + x - 1)
+    lower, upper = load(messages, below + 3 * pitch + x), load(messages, above + 2 * pitch + x)
+    belief = own + ((right + left) + (lower + upper))
+    return belief, (belief - right, belief - left, belief - lower, belief - upper)
 
 
-@kernel
+@inlined
+def _send(message: Vector, messages: Array, old: int, new: int, damping: Vector, count: int) -> None:
+    store(messages, new, message + damping * (load(messages, old) - message), count)
+
+
+@inlined
 def _send_differences(
-    old: Array, rows: Rows, new: Array, at: int, pitch: int, own: Array, start: int, width: int,
-    penalties: tuple[Real, Real, Real, Real], step: Real,
-) -> None:  # fmt: skip
-    """With two labels a message is one number, the difference of its entries."""
-    for x in range(unsigned(width)):
-        heard = _incoming(old, rows, pitch, x)
-        belief = own[unsigned(start) + x] + ((heard[0] + heard[1]) + (heard[2] + heard[3]))
+    own: Array, start: int, messages: Array, rows: Rows, new: int, pitch: int, width: int, prices: Ways, damping: Vector
+) -> None:
+    for x in range(0, width, LANES):
+        views = _hear(load(own, start + x), messages, rows, pitch, x)[1]
         for way in range(4):
-            before = old[unsigned(rows[1] + way * pitch) + x]
-            message = min(max(belief - heard[way], -penalties[way]), penalties[way])
-            new[unsigned(at + way * pitch) + x] = before + step * (message - before)
+            message = min(max(views[way], repeated(0, own) - prices[way]), prices[way])
+            _send(message, messages, rows[1] + way * pitch + x, new + way * pitch + x, damping, width - x)
 
 
-@kernel
+@inlined
 def _send_vectors(
-    old: Array, rows: Rows, new: Array, at: int, pitch: int, own: Array, start: int, width: int,
-    penalties: tuple[Real, Real, Real, Real], step: Real, labels: int, work: Array,
+    own: Array, start: int, messages: Array, rows: Rows, new: int, pitch: int, width: int, prices: Ways,
+    damping: Vector, labels: int,
 ) -> None:  # fmt: skip
-    above, here, below = rows
-    sender = here + pitch + 1, here - 1, below + 3 * pitch, above + 2 * pitch
-    for label in range(labels):
-        shift = 4 * label * pitch
-        for x in range(unsigned(width)):
-            heard = _incoming(old, (above + shift, here + shift, below + shift), pitch, x)
-            total = (heard[0] + heard[1]) + (heard[2] + heard[3])
-            work[unsigned(label * pitch) + x] = own[unsigned(start + label * pitch) + x] + total
-    best = unsigned(labels * pitch)
-    for way in range(4):
-        work[best:] = -np.inf
+    for x in range(0, width, LANES):
+        best = _hear(load(own, start + x), messages, rows, pitch, x)[1]
+        for label in range(1, labels):
+            views = _hear(load(own, start + label * pitch + x), messages, rows, pitch, 4 * label * pitch + x)[1]
+            best = max(best[0], views[0]), max(best[1], views[1]), max(best[2], views[2]), max(best[3], views[3])
         for label in range(labels):
-            belief, echo = unsigned(label * pitch), unsigned(sender[way] + 4 * label * pitch)
-            for x in range(unsigned(width)):
-                work[best + x] = max(work[best + x], work[belief + x] - old[echo + x])
-        for label in range(labels):
-            belief, echo = unsigned(label * pitch), unsigned(sender[way] + 4 * label * pitch)
-            line, penalty = (4 * label + way) * pitch, penalties[way]
-            for x in range(unsigned(width)):
-                before = old[unsigned(here + line) + x]
-                message = max(work[belief + x] - old[echo + x] - work[best + x], -penalty)
-                new[unsigned(at + line) + x] = before + step * (message - before)
+            views = _hear(load(own, start + label * pitch + x), messages, rows, pitch, 4 * label * pitch + x)[1]
+            for way in range(4):
+                message = max(views[way] - best[way], repeated(0, own) - prices[way])
+                at = (4 * label + way) * pitch + x
+                _send(message, messages, rows[1] + at, new + at, damping, width - x)
 
 
 @kernel
 def _propagate(
-    evidence: Array, shape: tuple[int, int, int, int], penalties: Array, iterations: int, step: Real, beliefs: Array
+    evidence: Array, shape: tuple[int, int, int, int], penalties: Array, iterations: int, kept: float, beliefs: Array
 ) -> None:
     labels, grids, height, width = shape
-    fields = 1 if labels == 2 else labels
-    pitch = -(-width // EDGE) * EDGE + EDGE
-    depth = min(iterations + 2, height)
-    slot = 4 * fields * pitch
-    # Odd and even iterations write to a ring of rows each. The slot past the ring stays zero.
-    size = (depth + 1) * slot + EDGE
-    rings = scratch(size, evidence), scratch(size, evidence)
-    silence = depth * slot + EDGE
-    own = scratch(depth * fields * pitch, evidence)
-    work = scratch((labels + 1) * pitch, evidence)
-    plane = grids * height * width
+    fields = 1 if labels == 2 else labels  # with two labels a message is one number, the difference of its entries
+    pitch = -(-width // LANES) * LANES + LANES  # zeros lie between the rows: nothing arrives from outside the grid
+    depth, slot, plane = min(iterations + 2, height), 4 * fields * pitch, grids * height * width
+    # Odd and even iterations write to a ring of rows each. The slot past the rings stays zero.
+    messages, silence = scratch((2 * depth + 1) * slot + LANES, evidence), 2 * depth * slot + LANES
+    own, damping = scratch(depth * fields * pitch, evidence), repeated(kept, evidence)
     for grid in range(grids):
-        prices = penalties[grid, 1], penalties[grid, 1], penalties[grid, 0], penalties[grid, 0]
+        down, across = repeated(penalties[grid, 0], evidence), repeated(penalties[grid, 1], evidence)
+        prices = across, across, down, down
         for front in range(height + iterations):
+            place = (min(front, height - 1) + 1) % depth
             for turn in range(max(front - height + 1, 0), min(front, iterations) + 1):
-                y = front - turn
-                node, start, at = ((grid * height + y) * width, y % depth * fields * pitch, y % depth * slot + EDGE)
-                old, new = rings[turn % 2], rings[1 - turn % 2]
-                rows = silence, silence, silence
-                if turn > 0:
-                    above = (y - 1) % depth * slot + EDGE if y > 0 else silence
-                    rows = above, at, (y + 1) % depth * slot + EDGE if y + 1 < height else silence
-                elif labels == 2:
-                    for x in range(unsigned(width)):
-                        own[unsigned(start) + x] = evidence[unsigned(node) + x] - evidence[unsigned(node + plane) + x]
-                else:
-                    for label in range(labels):
-                        for x in range(unsigned(width)):
-                            own[unsigned(start + label * pitch) + x] = evidence[unsigned(node + label * plane) + x]
+                y, later, place = front - turn, place, (place or depth) - 1
+                node, start = (grid * height + y) * width, place * fields * pitch
+                old, new = turn % 2 * depth * slot + LANES, ((1 - turn % 2) * depth + place) * slot + LANES
+                above = old + ((place or depth) - 1) * slot if y > 0 else silence
+                rows = above, old + place * slot, old + later * slot if y + 1 < height else silence
+                if turn == 0:
+                    rows = silence, silence, silence
+                    for field in range(fields):
+                        for x in range(0, width, LANES):
+                            given = load(evidence, node + field * plane + x, width - x)
+                            if labels == 2:
+                                given = given - load(evidence, node + plane + x, width - x)
+                            store(own, start + field * pitch + x, given)
                 if turn < iterations and labels == 2:
-                    _send_differences(old, rows, new, at, pitch, own, start, width, prices, step)
+                    _send_differences(own, start, messages, rows, new, pitch, width, prices, damping)
                 elif turn < iterations:
-                    _send_vectors(old, rows, new, at, pitch, own, start, width, prices, step, labels, work)
+                    _send_vectors(own, start, messages, rows, new, pitch, width, prices, damping, labels)
                 else:
-                    for label in range(labels):
-                        # A difference is shared out evenly between its two labels.
-                        field, share = (0, np.float32(0.5 - label)) if labels == 2 else (label, np.float32(1))
-                        shift = 4 * field * pitch
-                        for x in range(unsigned(width)):
-                            heard = _incoming(old, (rows[0] + shift, rows[1] + shift, rows[2] + shift), pitch, x)
-                            total = (heard[0] + heard[1]) + (heard[2] + heard[3])
-                            beliefs[unsigned(node + label * plane) + x] = share * (
-                                own[unsigned(start + field * pitch) + x] + total
-                            )
+                    for field in range(fields):
+                        for x in range(0, width, LANES):
+                            given = load(own, start + field * pitch + x)
+                            belief = _hear(given, messages, rows, pitch, 4 * field * pitch + x)[0]
+                            store(beliefs, node + field * plane + x, belief, width - x)
+                            if labels == 2:
+                                store(beliefs, node + plane + x, repeated(0, own), width - x)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +12,12 @@ from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters, bank, check_filters
 from fuselet.dtcwt.level import analyse_into, synthesise_into
 from fuselet.errors import InputError, require_whole_number
 from fuselet.runtime.kernel import Array, plain
+from fuselet.runtime.memory import empty
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Shape, Window, read_mirrored, strips
 
 MOST_LEVELS = 12
-STRIP_CELLS = 1 << 16
+STRIP_CELLS = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +59,13 @@ def forward(
     real = _working_type(image)
     height, width = padded_shape(image.shape, levels)
     lowpass = plain(read_mirrored(image, Window(0, height, 0, width)), real)
-    highpasses = []
+    highpasses = _blank_subbands((height, width), levels, np.result_type(real, np.complex64))
     with Workers(workers) as pool:
-        for level in range(1, levels + 1):
-            cells = Window(0, height >> level, 0, width >> level)
-            finer, lowpass = Patch(lowpass), np.empty(cells.finer(2).shape, real)
-            highpasses.append(np.empty((6, *cells.shape), np.result_type(real, np.complex64)))
-            fill = partial(analyse_into, bank(filters, level, real), finer, cells, lowpass, highpasses[-1])
-            pool.map(fill, strips(cells.shape, STRIP_CELLS))
-    return Pyramid(lowpass, tuple(highpasses), image.shape, filters)
+        for stage in _stages(levels):
+            finer, lowpass = Patch(lowpass), empty(highpasses[stage[-1]].window.finer(2).shape, real)
+            descend = partial(_descend, filters, stage, finer, highpasses, Patch(lowpass))
+            pool.map(descend, strips(highpasses[stage[-1]].window.shape, STRIP_CELLS))
+    return Pyramid(lowpass, tuple(bands.values for bands in highpasses.values()), image.shape, filters)
 
 
 def inverse(pyramid: Pyramid, *, workers: int | None = None) -> Array:
@@ -81,14 +81,58 @@ def inverse(pyramid: Pyramid, *, workers: int | None = None) -> Array:
         )
     real = _working_type(np.asarray(pyramid.lowpass))
     image = plain(pyramid.lowpass, real)
+    highpasses = {
+        level: Patch(plain(bands, np.result_type(real, np.complex64)))
+        for level, bands in enumerate(pyramid.highpasses, 1)
+    }
     with Workers(workers) as pool:
-        for level in range(levels, 0, -1):
-            tables = bank(filters, level, real)
-            bands = Patch(plain(pyramid.highpasses[level - 1], np.result_type(real, np.complex64)))
-            lowpass, image = Patch(image), np.empty(bands.window.finer(tables.synthesis.step).shape, real)
-            fill = partial(synthesise_into, tables, lowpass, bands.values, bands.window, bands.window, image)
-            pool.map(fill, strips(bands.window.shape, STRIP_CELLS))
+        for stage in reversed(_stages(levels)):
+            finest = highpasses[stage[0]].window.finer(bank(filters, stage[0]).step)
+            coarser, image = Patch(image), empty(finest.shape, real)
+            ascend = partial(_ascend, filters, stage, coarser, highpasses, Patch(image))
+            pool.map(ascend, strips(highpasses[stage[-1]].window.shape, STRIP_CELLS))
     return image[: pyramid.shape[0], : pyramid.shape[1]]
+
+
+def _blank_subbands(shape: Shape, levels: int, dtype: np.dtype[Any]) -> dict[int, Patch]:
+    """By level, in one block, which takes fewer page faults than several."""
+    sizes = [6 * shape[0] * shape[1] >> 2 * level for level in range(1, levels + 1)]
+    pieces = np.split(empty((sum(sizes),), dtype), np.cumsum(sizes[:-1], dtype=int))
+    return {level: Patch(piece.reshape(6, shape[0] >> level, -1)) for level, piece in enumerate(pieces, 1)}
+
+
+def _stages(levels: int) -> list[range]:
+    """Levels go two at a time, so that the image between them, the largest that is not kept, stays in the cache."""
+    return [range(level, min(level + 1, levels) + 1) for level in range(1, levels + 1, 2)]
+
+
+def _descend(
+    filters: Filters, stage: range, image: Patch, highpasses: dict[int, Patch], lowpass: Patch, strip: Window
+) -> None:
+    first, last = bank(filters, stage[0]), bank(filters, stage[-1])
+    if len(stage) == 2:
+        own, needed = strip.finer(2), strip.grown(last.margin, highpasses[stage[1]].window.shape).finer(2)
+        between = Patch(empty(needed.finer(2).shape, image.values.dtype), 2 * needed.top)
+        above, below = needed._replace(bottom=own.top), needed._replace(top=own.bottom)
+        for cells, bands in ((above, None), (own, highpasses[stage[0]]), (below, None)):
+            if cells.top < cells.bottom:
+                analyse_into(first, image, cells, between.crop(cells.finer(2)), bands)
+        image = between
+    analyse_into(last, image, strip, lowpass.crop(strip.finer(2)), highpasses[stage[-1]])
+
+
+def _ascend(
+    filters: Filters, stage: range, lowpass: Patch, highpasses: dict[int, Patch], image: Patch, strip: Window
+) -> None:
+    first, last = bank(filters, stage[0]), bank(filters, stage[-1])
+    cells, used = strip, highpasses[stage[-1]].window
+    if len(stage) == 2:
+        cells = strip.finer(2)
+        needed = cells.grown(first.margin, highpasses[stage[0]].window.shape).coarser(2)
+        between = Patch(empty(needed.finer(4).shape, image.values.dtype), 4 * needed.top)
+        synthesise_into(last, lowpass, highpasses[stage[1]], used, needed, between.values)
+        lowpass, used = between, needed.finer(2)
+    synthesise_into(first, lowpass, highpasses[stage[0]], used, cells, image.crop(cells.finer(first.step)))
 
 
 def _working_type(image: Array) -> type:

@@ -156,7 +156,7 @@ class Sharpener:
 
 def _products(planes: Array) -> Array:
     """Of each plane's finest coefficients with the first's, summed over the orientations."""
-    parts = bands_of(bank(DEFAULT_FILTERS, 1), Patch(plain(planes)), Window.whole(planes.shape).coarser(2)).values.view(
+    parts = bands_of(bank(DEFAULT_FILTERS, 1), Patch(plain(planes)), Window.whole(planes.shape).coarser(2)).view(
         np.float32
     )
     products = np.einsum("kbyx,byx->kyx", parts, parts[0])

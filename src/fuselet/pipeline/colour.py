@@ -4,17 +4,17 @@ Chroma is each channel minus the luminance. The second channel's follows from th
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
+from fuselet.runtime.kernel import Array, Real, flat_rows, inlined, kernel, scratch, unsigned
+from fuselet.runtime.lanes import LANES, load, prefetch, repeated, store
 from fuselet.runtime.lazy import Pixels, mapped
-from fuselet.runtime.windows import Window, read_mirrored
+from fuselet.runtime.windows import Shape, Window, read_mirrored
 
 RGB = (0.298936, 0.587043, 0.114021)
-NO_CHROMA = np.empty((0, 0, 0), np.float32)
-NO_LUMINANCE = np.empty((0, 0), np.float32)
 
 
 @dataclass(frozen=True)
@@ -56,31 +56,30 @@ class Source:
             True,
         )
 
-    def read(
-        self, window: Window, luminance: Array = NO_LUMINANCE, chroma: Array = NO_CHROMA, subtract: bool = False
-    ) -> None:
-        """Fill the planes that are given, or subtract from the chroma planes."""
-        block = self._block(window)
-        real = exact_type(block.dtype)
-        shares = np.array(self.luminance, np.float32)
-        _to_planes(block, real(self.units.black), real(1 / self.units.span), shares, luminance, chroma, subtract)
+    def read(self, window: Window, out: Array, chroma: bool = False, subtract: bool = False) -> None:
+        """Fill `out` with the luminance or the chroma planes, or subtract them from it."""
+        real = exact_type(self.pixels.dtype)
+        scaling = real(self.units.black), real(1 / self.units.span)
+        _to_planes(*self._block(window), window.shape, scaling, self._shares, chroma, subtract, out.ravel())
 
     def changed(
         self, window: Window, change: Array, units: Units, limits: tuple[float, float], dtype: np.dtype[Any]
     ) -> Array:
         """The window's pixels in new units, plus a change of luminance and perhaps chroma, (planes, h, w)."""
-        block = self._block(window)
-        out = np.empty(block.shape, dtype)
-        real = exact_type(block.dtype, dtype)
+        out = np.empty((*window.shape, len(self.luminance)), dtype)
+        real = exact_type(self.pixels.dtype, dtype)
         gain = units.span / self.units.span
         scaling = real(gain), real(units.black - gain * self.units.black), real(units.span)
-        shares = np.array(self.luminance, np.float32)
-        _from_planes(block, change, shares, scaling, (real(limits[0]), real(limits[1])), dtype.kind != "f", out)
-        return out.reshape(*window.shape, -1)
+        bounds, whole = (real(limits[0]), real(limits[1])), dtype.kind != "f"
+        _from_planes(*self._block(window), change, self._shares, scaling, bounds, whole, out.reshape(len(out), -1))
+        return out
 
-    def _block(self, window: Window) -> Array:
-        block = read_mirrored(self.pixels, window)
-        return plain(block, block.dtype).reshape(len(block), -1)
+    @cached_property
+    def _shares(self) -> Array:
+        return np.array(self.luminance, np.float32)
+
+    def _block(self, window: Window) -> tuple[Array, int]:
+        return flat_rows(read_mirrored(self.pixels, window))
 
 
 def exact_type(*dtypes: np.dtype[Any]) -> Any:
@@ -89,35 +88,38 @@ def exact_type(*dtypes: np.dtype[Any]) -> Any:
 
 @kernel
 def _to_planes(
-    block: Array, black: Real, scale: Real, shares: Array, luminance: Array, chroma: Array, subtract: bool
-) -> None:
-    channels = len(shares)
-    width = block.shape[1] // channels
-    row, grey = np.empty((channels, width), np.float32), np.empty(width, np.float32)
-    for y in range(len(block)):
+    block: Array, pitch: int, shape: Shape, scaling: tuple[Real, Real], shares: Array, chroma: bool, subtract: bool,
+    out: Array,
+) -> None:  # fmt: skip
+    (height, width), (black, scale), channels = shape, scaling, len(shares)
+    run = -(-width // LANES) * LANES
+    row = scratch(channels * run, out)
+    for y in range(height):
+        start = unsigned(y * pitch)
         if channels == 3:  # a fixed stride vectorises
-            for x in range(width):
+            for x in range(unsigned(width)):
                 for channel in range(3):
-                    row[channel, x] = (block[y, 3 * x + channel] - black) * scale
+                    row[unsigned(channel * run) + x] = (
+                        block[start + unsigned(3) * x + unsigned(channel)] - black
+                    ) * scale
         else:
             for channel in range(channels):
                 for x in range(unsigned(width)):
-                    row[channel, x] = (block[y, unsigned(channels) * x + unsigned(channel)] - black) * scale
-        grey[:] = 0
-        for channel in range(channels):
-            share = shares[channel]
-            for x in range(width):
-                grey[x] += share * row[channel, x]
-        for x in range(width if luminance.size else 0):
-            luminance[y, x] = grey[x]
-        for plane in range(len(chroma)):
-            channel = plane + (plane > 0)
-            for x in range(width):
-                value = row[channel, x] - grey[x]
-                chroma[plane, y, x] = chroma[plane, y, x] - value if subtract else value
+                    row[unsigned(channel * run) + x] = (
+                        block[start + unsigned(channels) * x + unsigned(channel)] - black
+                    ) * scale
+        for x in range(0, width, LANES):
+            prefetch(block, (y + 2) * pitch + channels * x)
+            grey = repeated(0, out)
+            for channel in range(channels):
+                grey = grey + repeated(shares[channel], out) * load(row, channel * run + x)
+            for plane in range(channels - 1 if chroma else 1):
+                value = load(row, (plane + (plane > 0)) * run + x) - grey if chroma else grey
+                at = (plane * height + y) * width + x
+                store(out, at, load(out, at, width - x) - value if subtract else value, width - x)
 
 
-@kernel
+@inlined
 def _restore(
     pixel: Real, change: Real, scaling: tuple[Real, Real, Real], limits: tuple[Real, Real], whole: bool
 ) -> Real:
@@ -127,13 +129,13 @@ def _restore(
 
 @kernel
 def _from_planes(
-    block: Array, change: Array, shares: Array, scaling: tuple[Real, Real, Real], limits: tuple[Real, Real],
-    whole: bool, out: Array,
+    block: Array, pitch: int, change: Array, shares: Array, scaling: tuple[Real, Real, Real],
+    limits: tuple[Real, Real], whole: bool, out: Array,
 ) -> None:  # fmt: skip
-    channels = len(shares)
-    width = block.shape[1] // channels
+    channels, width = len(shares), change.shape[2]
     row = np.empty((channels, width), np.float32)
-    for y in range(len(block)):
+    for y in range(len(out)):
+        pixels = block[y * pitch :]
         for channel in range(channels):
             for x in range(width):
                 row[channel, x] = change[0, y, x]
@@ -146,11 +148,9 @@ def _from_planes(
         if channels == 3:
             for x in range(width):
                 for channel in range(3):
-                    out[y, 3 * x + channel] = _restore(
-                        block[y, 3 * x + channel], row[channel, x], scaling, limits, whole
-                    )
+                    out[y, 3 * x + channel] = _restore(pixels[3 * x + channel], row[channel, x], scaling, limits, whole)
         else:
             for channel in range(channels):
                 for x in range(unsigned(width)):
                     at = unsigned(channels) * x + unsigned(channel)
-                    out[y, at] = _restore(block[y, at], row[channel, x], scaling, limits, whole)
+                    out[y, at] = _restore(pixels[at], row[channel, x], scaling, limits, whole)

@@ -17,7 +17,9 @@ from fuselet.runtime.windows import Patch, Window
 @dataclass
 class Fixed:
     planes: Planes
-    details: dict[Window, Patch] = field(default_factory=dict)
+    details: dict[Window, list[Array]] = field(default_factory=dict)
+    lowpasses: dict[int, Array] = field(default_factory=dict)
+    """With room in front for the moving planes', which each frame writes over."""
 
 
 class PartlyFixed(Planes):
@@ -32,22 +34,24 @@ class PartlyFixed(Planes):
         self.moving, self.fixed = moving, fixed
 
     def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
-        measures, fixed = self.moving.descend(workers, rule), self.fixed.planes
+        fixed, count = self.fixed.planes, self.moving.count
         if not fixed.lowpasses:
             fixed.descend(workers, rule)
-        self.lowpasses = {
-            level: np.concatenate([own, fixed.lowpasses[level]]) for level, own in self.moving.lowpasses.items()
-        }
+            for level, own in fixed.lowpasses.items():
+                self.fixed.lowpasses[level] = np.concatenate([np.empty((count, *own.shape[1:]), own.dtype), own])
+                fixed.lowpasses[level] = self.fixed.lowpasses[level][count:]
+        self.lowpasses = self.fixed.lowpasses
+        self.moving.lowpasses = {level: joined[:count] for level, joined in self.lowpasses.items()}
+        measures = self.moving.descend(workers, rule)
         self.activities = {
             level: np.concatenate([own, fixed.activities[level]]) for level, own in self.moving.activities.items()
         }
         return measures
 
-    def detail(self, cells: Window, pixels: Patch | None = None) -> Patch:
+    def detail(self, cells: Window, pixels: Patch | None = None) -> list[Array]:
         if cells not in self.fixed.details:
             self.fixed.details[cells] = self.fixed.planes.detail(cells)
-        own = self.moving.detail(cells)
-        return own._replace(values=np.concatenate([own.values, self.fixed.details[cells].values]))
+        return self.moving.detail(cells) + self.fixed.details[cells]
 
 
 def planes_of(

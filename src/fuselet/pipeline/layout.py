@@ -47,7 +47,7 @@ class Layout:
         """By level, for a tile: the cells of the image below that it makes, and those around them that it uses."""
         made, used = {stage.start: cells.finer(1 << stage[-1] - stage.start)}, {}
         for level in stage:
-            used[level] = self.around(made[level], self.bank(level).synthesis.margin, level)
+            used[level] = self.around(made[level], self.bank(level).margin, level)
             made[level + 1] = used[level].coarser(2)
         return made, used
 

@@ -6,13 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from fuselet.dtcwt.level import bands_of, image_of, lowpass_of
+from fuselet.dtcwt.level import bands_of, blank, image_of, lowpass_of, magnitudes_of
 from fuselet.pipeline.colour import Source
 from fuselet.pipeline.layout import Layout
 from fuselet.rules.history import STILL, History
 from fuselet.rules.maps import pooled
 from fuselet.rules.protocol import Level, Measures, Rule, Survey
 from fuselet.runtime.kernel import Array
+from fuselet.runtime.memory import empty
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Window
 
@@ -27,7 +28,7 @@ class Planes:
     activities: dict[int, Array] = field(default_factory=dict)
 
     def read(self, window: Window) -> Patch:
-        pixels = Patch(np.empty((self.count, *window.shape), np.float32), window.top, window.left)
+        pixels = blank(self.count, window)
         self.fill(window, pixels.values)
         return pixels
 
@@ -39,43 +40,31 @@ class Planes:
         )
         if stage.start == 1:
             for level in reversed(stage):
-                cells = needed[level - 1] = layout.around(cells, layout.bank(level).analysis.margin, level).finer(2)
+                cells = needed[level - 1] = layout.around(cells, layout.bank(level).margin, level).finer(2)
             tile.inputs[1] = self.read(cells)
             for level in stage[:-1]:
                 tile.inputs[level + 1] = tile.lowpass(level, needed[level])
         return tile
 
-    def detail(self, cells: Window, pixels: Patch | None = None) -> Patch:
-        """What the fine levels' subbands add up to under a tile: its pixels less their low-pass."""
+    def detail(self, cells: Window, pixels: Patch | None = None) -> list[Array]:
+        """What the fine levels' subbands add up to under a tile: its pixels less their low-pass. In runs of planes."""
         smooth = expanded(self.layout, self.lowpasses[self.layout.grid], cells)
-        np.subtract((pixels or self.read(smooth.window)).values, smooth.values, smooth.values)
-        return smooth
-
-    def less(self, base: int) -> "Planes":
-        """The other planes minus this one, for `detail` alone."""
-
-        def subtract(planes: Array, out: Array) -> None:
-            np.subtract(planes[:base], planes[base], out[:base])
-            np.subtract(planes[base + 1 :], planes[base], out[base:])
-
-        grid = self.layout.grid
-        lowpass = np.empty_like(self.lowpasses[grid][1:])
-        subtract(self.lowpasses[grid], lowpass)
-        return Planes(self.layout, self.count - 1, lambda at, out: subtract(self.read(at).values, out), {grid: lowpass})
+        return [np.subtract((pixels or self.read(smooth.window)).values, smooth.values, smooth.values)]
 
     def survey(self, workers: Workers, rule: Rule, history: History = STILL) -> Survey:
         return Survey(self.layout.shape, self.descend(workers, rule), self.lowpasses, self.activities, history)
 
     def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
-        """Compute the low-pass images, and on the way whatever a rule measures."""
+        """Compute the low-pass images, and on the way whatever a rule measures. Any that exist are written over."""
         measures: dict[int, Measures] = {}
-        lowpasses: dict[int, Array] = {}
+        spare, lowpasses = self.lowpasses, dict[int, Array]()
         activities: dict[int, Array] = {}
         for stage in self.layout.stages:
             grid, shape = self.layout.tiles(stage, 0), (self.count, *self.layout.cells(stage[-1]))
             windows, pieces = [cells for row in grid for cells in row], []
-            lowpass = lowpasses[stage[-1]] = np.empty((self.count, 2 * shape[1], 2 * shape[2]), np.float32)
-            activities |= {level: np.empty(shape, np.float32) for level in stage if rule and rule.needs_activity}
+            lowpass = spare[stage[-1]] if spare else empty((self.count, 2 * shape[1], 2 * shape[2]))
+            lowpasses[stage[-1]] = lowpass
+            activities |= {level: empty(shape) for level in stage if rule and rule.needs_activity}
             run = workers.distribute if stage.start == 1 else workers.map
             for cells, (low, active, measured) in zip(
                 windows, run(partial(self._descend_tile, stage, rule), windows), strict=True
@@ -100,7 +89,7 @@ class Planes:
         }
         measures = {
             level: rule.measure(
-                Level(level, layout.grid, layout.around(inner[level], reach, level), inner[level], tile.bands)
+                Level(level, layout.grid, layout.around(inner[level], reach, level), inner[level], tile)
             )
             for level in stage
             if rule
@@ -123,11 +112,11 @@ class Tile:
             self.activities[level] = Patch(activity, cells.top, cells.left)
         return lowpass_of(self.layout.bank(level), self.inputs[level], cells, activity)
 
-    def patch(self, level: int, cells: Window) -> Patch:
+    def coefficients(self, level: int, cells: Window) -> Array:
         return bands_of(self.layout.bank(level), self.inputs[level], cells)
 
-    def bands(self, level: int, cells: Window) -> Array:
-        return self.patch(level, cells).values
+    def magnitudes(self, level: int, cells: Window) -> Array:
+        return magnitudes_of(self.layout.bank(level), self.inputs[level], cells)
 
 
 def expanded(layout: Layout, lowpass: Array, cells: Window) -> Patch:
@@ -138,23 +127,17 @@ def expanded(layout: Layout, lowpass: Array, cells: Window) -> Patch:
     return image
 
 
-def luminance_planes(layout: Layout, sources: Sequence[Source]) -> Planes:
-    def fill(window: Window, out: Array) -> None:
-        for source, plane in zip(sources, out, strict=True):
-            source.read(window, luminance=plane)
-
-    return Planes(layout, len(sources), fill)
-
-
-def chroma_planes(layout: Layout, sources: Sequence[Source], minus: Source | None) -> Planes:
-    """Each source's chroma planes in turn, less another source's if one is given."""
-    each = len(sources[0].luminance) - 1
+def source_planes(
+    layout: Layout, sources: Sequence[Source], minus: Source | None = None, chroma: bool = False
+) -> Planes:
+    """Each source's luminance or chroma planes in turn, less another source's if one is given."""
+    each = len(sources[0].luminance) - 1 if chroma else 1
 
     def fill(window: Window, out: Array) -> None:
         for source, planes in zip(sources, out.reshape(-1, each, *window.shape), strict=True):
-            source.read(window, chroma=planes)
+            source.read(window, planes, chroma)
             if minus:
-                minus.read(window, chroma=planes, subtract=True)
+                minus.read(window, planes, chroma, subtract=True)
 
     return Planes(layout, len(sources) * each, fill)
 

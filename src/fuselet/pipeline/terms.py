@@ -9,12 +9,13 @@ import numpy as np
 from fuselet.pipeline.colour import Source
 from fuselet.pipeline.fixed import planes_of
 from fuselet.pipeline.layout import Layout
-from fuselet.pipeline.planes import Planes, chroma_planes
+from fuselet.pipeline.planes import Planes, source_planes
 from fuselet.pipeline.weighted_sum import add_weighted, weighted_sum
 from fuselet.rules.arithmetic import shares
 from fuselet.rules.history import History
 from fuselet.rules.protocol import Plan
 from fuselet.runtime.kernel import Array, plain
+from fuselet.runtime.memory import empty
 from fuselet.runtime.windows import Patch, Window
 
 
@@ -37,16 +38,17 @@ class Term:
         """Of the change's planes."""
         return self.planes.count // len(self.owners)
 
-    def change(self, bands: Patch, weights: Patch, gains: Patch | None, window: Window) -> Array:
-        """(count, 6, h, w), from all the planes' subbands and all the sources' weights."""
-        return weighted_sum(self._by_owner(bands), self._own(weights, gains, window), self.owners, window, self.base)
+    def change(self, bands: Array, weights: Patch, gains: Patch | None, window: Window) -> Array:
+        """(count, 6, h, w), from all the sources' weights and all the planes' subbands, which it writes over."""
+        by_owner = Patch(bands.reshape(-1, self.count, *bands.shape[1:]), window.top, window.left)
+        return weighted_sum(by_owner, self._own(weights, gains, window), self.owners, self.base)
 
-    def add_change(self, out: Patch, images: Patch, weights: Patch, gains: Patch | None) -> None:
-        """The same for images in place of subbands, added to `out`."""
-        add_weighted(out, self._by_owner(images), self._own(weights, gains, out.window), self.owners, self.base)
-
-    def _by_owner(self, planes: Patch) -> Patch:
-        return planes._replace(values=planes.values.reshape(len(self.owners), -1, *planes.values.shape[1:]))
+    def add_change(self, out: Patch, images: list[Array], weights: Patch, gains: Patch | None) -> None:
+        """The same for runs of images in place of subbands, added to `out`."""
+        own = self._own(weights, gains, out.window)
+        by_owner = (planes for run in images for planes in run.reshape(-1, *out.values.shape))
+        for owner, planes in zip(self.owners, by_owner, strict=True):
+            add_weighted(out, planes, own.part(owner), float(owner == self.base))
 
     def _own(self, weights: Patch, gains: Patch | None, window: Window) -> Patch:
         if not gains and len(self.members) == len(weights.values):
@@ -59,15 +61,31 @@ class Term:
         )
 
 
+def luminance_term(luminance: Planes, sources: Sequence[Source], base: int, plan: Plan, sums_to_one: bool) -> Term:
+    """From the sources' own planes, once their low-pass images are known."""
+    everyone = list(range(len(sources)))
+    if len(sources) == 1 or not sums_to_one or _shrinks(plan, everyone):
+        return Term(luminance, everyone, base)
+    differences = source_planes(luminance.layout, [*sources[:base], *sources[base + 1 :]], sources[base])
+    for level, own in luminance.lowpasses.items():
+        differences.lowpasses[level] = out = empty((differences.count, *own.shape[1:]))
+        np.subtract(own[:base], own[base], out[:base])
+        np.subtract(own[base + 1 :], own[base], out[base:])
+    return Term(differences, everyone, base, relative=True)
+
+
 def chroma_term(
     layout: Layout, sources: Sequence[Source], plan: Plan, sums_to_one: bool, history: History | None
 ) -> Term | None:
     """Grey sources have no say in the colour. None if the base's colour stays as it is."""
     colour = [k for k, source in enumerate(sources) if source.is_colour]
-    shrunk = any((gains[colour] != 1).any() for gains in plan.gains.values())
-    relative = not shrunk and (sums_to_one or len(colour) < len(sources))
+    relative = not _shrinks(plan, colour) and (sums_to_one or len(colour) < len(sources))
     carriers = [sources[k] for k in colour[relative:]]
     if not carriers:
         return None
-    make = partial(chroma_planes, layout, minus=sources[colour[0]] if relative else None)
+    make = partial(source_planes, layout, minus=sources[colour[0]] if relative else None, chroma=True)
     return Term(planes_of(make, carriers, history, "chroma"), colour, 0, relative)
+
+
+def _shrinks(plan: Plan, members: list[int]) -> bool:
+    return any((gains[members] != 1).any() for gains in plan.gains.values())

@@ -1,90 +1,62 @@
-"""The weighted sum of the sources' subbands."""
+"""The weighted sum of the sources' subbands or images, less the base source's."""
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array, kernel, unsigned
-from fuselet.runtime.windows import Patch, Window
+from fuselet.runtime.kernel import Array, kernel
+from fuselet.runtime.lanes import LANES, load, load_woven, repeated, store, store_woven
+from fuselet.runtime.windows import Patch
 
 
-def weighted_sum(bands: Patch, weights: Patch, owners: list[int], window: Window, minus: int) -> Array:
-    """Σ weight · subbands over a window, less the subbands of source `minus` if it is among their owners.
+def weighted_sum(bands: Patch, weights: Patch, owners: list[int], minus: int) -> Array:
+    """Σ weight · subbands, less the subbands of source `minus` if it is among their owners.
 
-    Subbands are (owners, planes, 6, h, w) and the result is (planes, 6, h, w).
+    Subbands are (owners, planes, 6, h, w). The result, (planes, 6, h, w), takes the first owner's place.
     """
-    out = np.empty((bands.values.shape[1], 6, *window.shape), np.complex64)
-    bands_at, weights_at = ((window.top - patch.top, window.left - patch.left) for patch in (bands, weights))
-    parts, per_part = bands.values.view(np.float32), np.iscomplexobj(weights.values)
-    _accumulate(
-        parts,
-        bands_at,
-        weights.values.view(np.float32),
-        weights_at,
-        per_part,
-        np.array(owners),
-        minus,
-        out.view(np.float32),
-    )
-    return out
+    parts, factors = bands.values.view(np.float32).ravel(), weights.values.view(np.float32).ravel()
+    corner, per_part = bands.window.inside(weights.window)[::2], np.iscomplexobj(weights.values)
+    _sum(parts, bands.values.shape, factors, weights.values.shape, corner, per_part, np.array(owners), minus)
+    return bands.values[0]
 
 
 @kernel
-def _accumulate(
-    bands: Array,
-    bands_at: tuple[int, int],
-    weights: Array,
-    weights_at: tuple[int, int],
-    per_part: bool,
-    owners: Array,
-    minus: int,
-    out: Array,
-) -> None:
-    planes, _, height, width = out.shape
-    left, start = unsigned(2 * bands_at[1]), unsigned(weights_at[1] * (1 + per_part))
-    factors = np.empty(width, np.float32)
-    for y in range(height):
-        row, weight_row = bands_at[0] + y, weights_at[0] + y
-        for k, owner in enumerate(owners):
-            bias = np.float32(owner == minus)
-            for band in range(6):
-                if per_part and band < weights.shape[1]:
-                    for x in range(unsigned(width)):
-                        factors[x] = weights[owner, band, weight_row, start + x] - bias
-                elif band < weights.shape[1]:
-                    for x in range(unsigned(width // 2)):
-                        factors[x + x] = factors[x + x + unsigned(1)] = (
-                            weights[owner, band, weight_row, start + x] - bias
-                        )
-                for plane in range(planes):
-                    for x in range(unsigned(width)):
-                        term = factors[x] * bands[k, plane, band, row, left + x]
-                        out[plane, band, y, x] = out[plane, band, y, x] + term if k else term
-
-
-def add_weighted(out: Patch, images: Patch, weights: Patch, owners: list[int], minus: int) -> None:
-    """Add the same sum of (owners, planes, h, w) images, over all of `out`."""
-    images_at, weights_at = ((out.top - patch.top, out.left - patch.left) for patch in (images, weights))
-    _add(out.values, images.values, images_at, weights.values, weights_at, np.array(owners), minus)
-
-
-@kernel
-def _add(
-    out: Array,
-    images: Array,
-    images_at: tuple[int, int],
-    weights: Array,
-    weights_at: tuple[int, int],
-    owners: Array,
-    minus: int,
-) -> None:
-    planes, height, width = out.shape
-    left, start, total = unsigned(images_at[1]), unsigned(weights_at[1]), np.empty(width, np.float32)
-    for y in range(height):
-        row, weight_row = images_at[0] + y, weights_at[0] + y
-        for plane in range(planes):
-            total[:] = 0
+def _sum(
+    bands: Array, shape: tuple[int, int, int, int, int], weights: Array, weights_shape: tuple[int, int, int, int],
+    corner: tuple[int, int], per_part: bool, owners: Array, minus: int,
+) -> None:  # fmt: skip
+    _, planes, _, height, width = shape
+    _, orientations, rows, pitch = weights_shape
+    for index in range(planes * 6):
+        for y in range(height):
+            out = 2 * (index * height + y) * width
             for k, owner in enumerate(owners):
-                bias = np.float32(owner == minus)
-                for x in range(unsigned(width)):
-                    total[x] += (weights[owner, 0, weight_row, start + x] - bias) * images[k, plane, row, left + x]
-            for x in range(width):
-                out[plane, y, x] += total[x]
+                own, bias = out + 12 * k * planes * height * width, repeated(owner == minus, bands)
+                at = ((owner * orientations + index % orientations) * rows + corner[0] + y) * pitch + corner[1]
+                for x in range(0, width, LANES):
+                    if per_part:
+                        weight = load_woven(weights, 2 * (at + x), 2, width - x)
+                    else:
+                        weight = load(weights, at + x, width - x), load(weights, at + x, width - x)
+                    real, imaginary = load_woven(bands, own + 2 * x, 2, width - x)
+                    term = (weight[0] - bias) * real, (weight[1] - bias) * imaginary
+                    if k:
+                        real, imaginary = load_woven(bands, out + 2 * x, 2, width - x)
+                        term = real + term[0], imaginary + term[1]
+                    store_woven(bands, out + 2 * x, term, width - x)
+
+
+def add_weighted(out: Patch, image: Array, weight: Patch, bias: float) -> None:
+    """Add (weight − bias) · image, whose (planes, h, w) are those of `out`."""
+    corner, pitch = out.window.inside(weight.window), weight.values.shape[-1]
+    weights = weight.values.ravel()[corner.top * pitch + corner.left :]
+    _add(out.values.ravel(), image.ravel(), image.shape, weights, pitch, bias)
+
+
+@kernel
+def _add(out: Array, image: Array, shape: tuple[int, int, int], weights: Array, pitch: int, bias: float) -> None:
+    planes, height, width = shape
+    for y in range(height):
+        for x in range(0, width, LANES):
+            weight = load(weights, y * pitch + x, width - x) - repeated(bias, out)
+            for plane in range(planes):
+                at = (plane * height + y) * width + x
+                store(out, at, load(out, at, width - x) + weight * load(image, at, width - x), width - x)

@@ -2,15 +2,8 @@
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array, kernel, plain, unsigned
-
-BLOCK = 1024  # elements worked on at once, so that every source's stay in the first-level cache
-
-
-def magnitudes(coefficients: Array) -> Array:
-    out = np.empty(coefficients.shape, coefficients.real.dtype)
-    _magnitudes(plain(coefficients, coefficients.dtype).ravel().view(out.dtype), out.ravel())
-    return out
+from fuselet.runtime.kernel import Array, kernel, plain
+from fuselet.runtime.lanes import LANES, equal, load, repeated, store
 
 
 def softmax(scores: Array, softness: float) -> Array:
@@ -54,26 +47,14 @@ def shares(amounts: Array) -> Array:
 
 
 @kernel
-def _magnitudes(parts: Array, out: Array) -> None:
-    for index in range(out.size):
-        real, imaginary = parts[2 * index], parts[2 * index + 1]
-        out[index] = np.sqrt(real * real + imaginary * imaginary)
-
-
-@kernel
 def _winners(scores: Array, sources: int) -> None:
     size = scores.size // sources
-    best, ties = np.empty(BLOCK, scores.dtype), np.empty(BLOCK, scores.dtype)
-    for start in range(0, size, BLOCK):
-        count = unsigned(min(BLOCK, size - start))
-        best[:] = -np.inf
-        ties[:] = 0
-        for at in range(start, scores.size, size):
-            for x in range(count):
-                best[x] = max(best[x], scores[unsigned(at) + x])
-        for at in range(start, scores.size, size):
-            for x in range(count):
-                ties[x] += np.float32(scores[unsigned(at) + x] == best[x])
-        for at in range(start, scores.size, size):
-            for x in range(count):
-                scores[unsigned(at) + x] = np.float32(scores[unsigned(at) + x] == best[x]) / ties[x]
+    for x in range(0, size, LANES):
+        best, ties, count = load(scores, x, size - x), repeated(0, scores), size - x
+        for at in range(x + size, scores.size, size):
+            best = max(best, load(scores, at, count))
+        for at in range(x, scores.size, size):
+            ties = ties + equal(load(scores, at, count), best)
+        share = repeated(1, scores) / ties
+        for at in range(x, scores.size, size):
+            store(scores, at, share * equal(load(scores, at, count), best), count)

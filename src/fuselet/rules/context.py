@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from fuselet.rules.activities import Activities
@@ -53,7 +54,11 @@ class Context(Activities):
         def retouch(base: Array, change: Array) -> None:
             smooth = filled(pooled(change, 1), window_min(1 - exclusive, 3) ** 2)
             smooth *= ramp(blurred(pictures[0], survey.cells(6)), 0.75, 0.2)  # lamps need no more light
-            change += resized(exclusive, base.shape) * (resized(smooth, base.shape) - change)
+            share = resized(exclusive, base.shape)
+            for plane, own in zip(change, smooth, strict=True):
+                step = resized(own, base.shape)
+                step -= plane
+                cv2.accumulateProduct(share, step, plane)
 
         return Plan(
             lowpass, {"exclusive": exclusive}, weights, noise.excess().gains(found, survey.grid), retouch=retouch

@@ -8,7 +8,6 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters
-from fuselet.rules.arithmetic import magnitudes
 from fuselet.rules.history import STILL, History
 from fuselet.rules.maps import pooled
 from fuselet.runtime.kernel import Array
@@ -75,6 +74,14 @@ class Plan:
     may edit in place. That is (planes, h, w), luminance first. The source is the first with colour."""
 
 
+class Subbands(Protocol):
+    """Computes a window of a level, into a new array shaped (sources, 6, h, w)."""
+
+    def coefficients(self, level: int, cells: Window) -> Array: ...
+
+    def magnitudes(self, level: int, cells: Window) -> Array: ...
+
+
 @dataclass(frozen=True)
 class Level:
     """A piece of one level of every source's pyramid, for luminance scaled to 0…1."""
@@ -87,7 +94,7 @@ class Level:
     """Where the piece lies in the level."""
     inner: Window
     """The part that will be used: `window` without the margin that the rule's reach asked for."""
-    transform: Callable[[int, Window], Array]
+    subbands: Subbands
     measured: Measures = field(default_factory=dict)
     """This level's measures for the whole image (in `weigh`)."""
     notes: Mapping[str, Any] = field(default_factory=dict)
@@ -96,17 +103,17 @@ class Level:
     @cached_property
     def coefficients(self) -> Array:
         """Complex, (sources, 6, h, w). Do not modify them."""
-        return self.transform(self.number, self.window)
+        return self.subbands.coefficients(self.number, self.window)
 
     @cached_property
     def magnitudes(self) -> Array:
-        return magnitudes(self.coefficients)
+        return self.subbands.magnitudes(self.number, self.window)
 
     @cached_property
     def parents(self) -> Array:
         """Each coefficient's parent, one level coarser (in `weigh`)."""
         above = self.window.coarser(2)
-        repeated = self.transform(self.number + 1, above).repeat(2, axis=-2).repeat(2, axis=-1)
+        repeated = self.subbands.coefficients(self.number + 1, above).repeat(2, axis=-2).repeat(2, axis=-1)
         return Patch(repeated, 2 * above.top, 2 * above.left).crop(self.window)
 
     def narrowed(self, margin: int) -> "Level":

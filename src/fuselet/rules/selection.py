@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuselet.propagation import propagate
-from fuselet.rules.arithmetic import magnitudes, shares, winners
+from fuselet.rules.arithmetic import shares, winners
 from fuselet.rules.maps import window_max, window_mean
 from fuselet.rules.parameters import SWITCH, WINDOW, BuiltIn, Count, Number, parameter
 from fuselet.rules.protocol import Level, Measures
@@ -76,5 +76,6 @@ class BeliefPropagation(BuiltIn):
         # Scaling the penalty in place of the costs gives the same labels, and saves a pass.
         unit = 2 * self.sigma**2 * level.measured["largest"].max(axis=(0, 2, 3))
         penalty = np.outer(unit, -np.log([self.rho_vertical or self.rho, self.rho]))
-        beliefs = propagate(magnitudes(level.coefficients), penalty, self.iterations, self.damping, overwrite=True)
+        evidence = level.subbands.magnitudes(level.number, level.window)  # a new array, to write over
+        beliefs = propagate(evidence, penalty, self.iterations, self.damping, overwrite=True)
         return winners(beliefs, overwrite=True)

@@ -15,12 +15,15 @@ import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime.nrt import rtsys
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Real = Any  # a NumPy scalar: a Python float would turn single-precision work into double
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
 
 unsigned: Any = numba.uintp
 
@@ -30,9 +33,25 @@ def plain(array: Array, dtype: DTypeLike = np.float32) -> Array:
     return np.require(array, dtype, ("C", "W", "A"))
 
 
+def flat_rows(image: Array) -> tuple[Array, int]:
+    """An image as one flat array, and the distance between its rows there. A crop is not copied."""
+    row = image[0]
+    if not (row.flags.carray and image.flags.aligned and image.strides[0] >= row.nbytes):
+        image = plain(image, image.dtype)
+    pitch = image.strides[0] // image.itemsize
+    return as_strided(image, ((len(image) - 1) * pitch + row.size,), (image.itemsize,)), pitch
+
+
+def inlined(function: Function) -> Function:
+    """A step that is compiled into the kernels that call it."""
+    return cast(
+        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    )
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, release the GIL, and keep NaN and infinity meaningful."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", "nsz"})(function)
+    compiled: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
     with suppress(RuntimeError):  # nowhere to write the cache: a read-only install and home
         compiled._cache = _LeanCache(function)  # type: ignore[no-untyped-call]
     return cast(Function, compiled)
@@ -68,4 +87,4 @@ event.register("numba:compile", _CompileNotice())  # type: ignore[no-untyped-cal
 def scratch(size: int, like: Array) -> Array:
     """For kernels: zeros that start on a cache line, since a vector that straddles two costs double."""
     spare = np.zeros(size + 16, like.dtype)
-    return spare[-np.intp(spare.ctypes.data) % 64 // spare.itemsize :]
+    return spare[-np.intp(spare.ctypes.data) % 64 // spare.itemsize :][:size]

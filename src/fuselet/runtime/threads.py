@@ -6,8 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Self, TypeVar
 
-import numpy as np
-
 from fuselet.errors import require_whole_number
 from fuselet.runtime.limits import usable_cores
 
@@ -15,10 +13,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_WORKERS = 1024
-
-# glibc hands freed memory back to the system, and faults it in again for the next tile, unless it has once
-# seen a block this large freed. That doubles the time of a job. The block is never touched, so costs nothing.
-np.empty(8 << 20, np.uint8)
 
 
 class Workers:

@@ -12,7 +12,7 @@ from fuselet.jobs.pictures import Picture, require_same_size
 from fuselet.jobs.sources import in_common_units
 from fuselet.jobs.stacks import hot_pixels
 from fuselet.pipeline.layout import Layout
-from fuselet.pipeline.planes import luminance_planes
+from fuselet.pipeline.planes import source_planes
 from fuselet.rules.focus import SHARES, Focus
 from fuselet.rules.maps import blurred, resized, window_min
 from fuselet.runtime import progress
@@ -79,7 +79,7 @@ def survey_stack(read: Callable[[int], Picture], count: int, rule: Focus, align:
         frame = waiting.pop(index, None) or conformed(read(index), shape, name)
         (source,) = in_common_units([frame]).sources
         source = replace(source, pixels=hot_pixels.patched(source.pixels, hot))
-        planes = luminance_planes(layout, [source])
+        planes = source_planes(layout, [source])
         found = planes.survey(inner, rule)
         sharpness[index], brightness[index] = rule.sharpness(found, grid)[0], found.picture(grid)[0]
         extremes = np.array([frame.range or (0, 0)]).astype(frame.pixels.dtype)
