@@ -196,14 +196,3 @@ def memory(bench):
             [FUSELET, "fuse", folder, "--rule", rule, "-o", bench.scratch / "out.tif", "--overwrite"]
         )
         yield f"{rule}: {time:.2f} s, {peak:.0f} MB"
-
-
-@check
-def rules(bench):
-    """Every rule, 1024² grey pair"""
-    pair = list(focus_stack((1024, 1024), 2, 1))
-    times = {
-        rule: seconds(lambda rule=rule: fuselet.fuse(pair, rule), rounds=1, calls=3)[0] for rule in fuselet.rules.RULES
-    }
-    for rule, time in times.items():
-        yield f"{rule}: {1000 * time:.0f} ms, {time / times['bp']:.1f} times bp"

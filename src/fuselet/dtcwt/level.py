@@ -1,15 +1,15 @@
-"""One level of the transform over any window of its grid of cells.
+"""One level of the transform, for a stack of planes, over any window of its grid of cells.
 
 A cell is one coefficient of each subband and 2×2 low-pass samples. Inputs are patches, mirrored at their
 own edges: to get the whole image's values, a patch must reach the bank's margin or the image's edge.
+A patch of subbands is (planes, 6, h, w), as wide as the window that it is used for, and may be taller.
 """
-
-from collections.abc import Sequence
 
 import numpy as np
 
-from fuselet.dtcwt import kernels
+from fuselet.dtcwt.analysis import analyse
 from fuselet.dtcwt.banks import Bank
+from fuselet.dtcwt.synthesis import synthesise
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.memory import empty
 from fuselet.runtime.windows import Patch, Window
@@ -17,86 +17,56 @@ from fuselet.runtime.windows import Patch, Window
 
 def analyse_into(
     bank: Bank,
-    image: Patch,
+    planes: Patch,
     cells: Window,
     lowpass: Array | None = None,
     bands: Patch | None = None,
     magnitudes: Array | None = None,
     activity: Array | None = None,
 ) -> None:
-    """Fill any of a (2h, 2w) low-pass image, the subbands, their (6, h, w) magnitudes and their (h, w) activity.
-
-    The subbands' patch is as wide as `cells`, and may be taller.
-    """
-    nothing, (height, width) = np.empty(0, image.values.dtype), cells.shape
-    parts = bands.values.ravel()[(cells.top - bands.top) * width :].view(nothing.dtype) if bands else nothing
-    kernels.analyse(
-        bank.analysis,
-        bank.step,
-        bank.margin,
-        image.values.ravel(),
-        image.values.shape,
-        (cells.top * bank.step - image.top, cells.left * bank.step - image.left),
-        (height, width),
-        parts,
-        bands.values.size // 6 if bands else 0,
-        *(nothing if out is None else out.ravel() for out in (lowpass, magnitudes, activity)),
-    )
+    """Fill any of: (2h, 2w) low-pass images, subbands, their (6, h, w) magnitudes and their (h, w) activity."""
+    like, origin = planes.values, (cells.top * bank.step - planes.top, cells.left * bank.step - planes.left)
+    subbands = (_flat(bands.values, like), cells.top - bands.top) if bands else (_flat(None, like), 0)
+    outputs = _flat(lowpass, like), *subbands, _flat(magnitudes, like), _flat(activity, like)
+    analyse(bank.analysis, bank.step, bank.margin, like, origin, cells.shape, *outputs)
 
 
-def synthesise_into(bank: Bank, lowpass: Patch, bands: Patch | None, used: Window, cells: Window, image: Array) -> None:
-    """Fill the image that `cells` stand for, from the `used` cells. Their subbands are given, or else zero.
-
-    The subbands' patch is as wide as `used`, and may be taller.
-    """
-    pitch, nothing = lowpass.values.shape[1], np.empty(0, image.dtype)
-    kernels.synthesise(
-        bank.synthesis if bands else bank.expansion,
-        bank.step,
-        bank.margin,
-        lowpass.values.ravel()[(2 * used.top - lowpass.top) * pitch + 2 * used.left - lowpass.left :],
-        pitch,
-        bands.values.ravel()[(used.top - bands.top) * used.shape[1] :].view(image.dtype) if bands else nothing,
-        bands.values.size // 6 if bands else 0,
-        used.shape,
-        (cells.top - used.top, cells.left - used.left),
-        cells.shape,
-        image.ravel(),
-    )
+def synthesise_into(bank: Bank, lowpass: Patch, bands: Patch | None, used: Window, cells: Window, out: Array) -> None:
+    """Fill the images that `cells` stand for, from the `used` cells. Their subbands are given, or else zero."""
+    matrix, like = bank.synthesis if bands else bank.expansion, lowpass.values
+    subbands = (_flat(bands.values, like), used.top - bands.top) if bands else (_flat(None, like), 0)
+    inputs = like, (2 * used.top - lowpass.top, 2 * used.left - lowpass.left), *subbands, used.shape
+    origin = cells.top - used.top, cells.left - used.left
+    synthesise(matrix, bank.step, bank.margin, *inputs, origin, cells.shape, _flat(out, like))
 
 
-def image_of(bank: Bank, lowpass: Patch, bands: Sequence[Array] | None, used: Window, cells: Window) -> Patch:
-    """The same for a stack of float32 planes."""
-    images = blank(len(lowpass.values), cells.finer(bank.step))
-    for index, out in enumerate(images.values):
-        own = None if bands is None else Patch(bands[index], used.top, used.left)
-        synthesise_into(bank, lowpass.part(index), own, used, cells, out)
+def image_of(bank: Bank, lowpass: Patch, bands: Array | None, used: Window, cells: Window) -> Patch:
+    images = Patch.blank(len(lowpass.values), cells.finer(bank.step), lowpass.values.dtype)
+    own = None if bands is None else Patch(bands, used.top, used.left)
+    synthesise_into(bank, lowpass, own, used, cells, images.values)
     return images
 
 
 def lowpass_of(bank: Bank, planes: Patch, cells: Window, activity: Array | None = None) -> Patch:
-    """The low-pass images of a stack of float32 planes. Also fills `activity`, (planes, h, w), if it is given."""
-    lowpass = blank(len(planes.values), cells.finer(2))
-    for index, out in enumerate(lowpass.values):
-        analyse_into(bank, planes.part(index), cells, out, activity=None if activity is None else activity[index])
+    """Also fills `activity`, if it is given."""
+    lowpass = Patch.blank(len(planes.values), cells.finer(2))
+    analyse_into(bank, planes, cells, lowpass.values, activity=activity)
     return lowpass
 
 
 def bands_of(bank: Bank, planes: Patch, cells: Window) -> Array:
-    """The (planes, 6, h, w) subbands of a stack of float32 planes."""
     bands = empty((len(planes.values), 6, *cells.shape), np.complex64)
-    for index, out in enumerate(bands):
-        analyse_into(bank, planes.part(index), cells, bands=Patch(out, cells.top, cells.left))
+    analyse_into(bank, planes, cells, bands=Patch(bands, cells.top, cells.left))
     return bands
 
 
 def magnitudes_of(bank: Bank, planes: Patch, cells: Window) -> Array:
-    """Those of the same subbands, which are never stored."""
+    """Of the subbands, which are never stored."""
     magnitudes = empty((len(planes.values), 6, *cells.shape))
-    for index, out in enumerate(magnitudes):
-        analyse_into(bank, planes.part(index), cells, magnitudes=out)
+    analyse_into(bank, planes, cells, magnitudes=magnitudes)
     return magnitudes
 
 
-def blank(count: int, window: Window) -> Patch:
-    return Patch(empty((count, *window.shape)), window.top, window.left)
+def _flat(planes: Array | None, like: Array) -> Array:
+    """A row of real numbers for each plane."""
+    return np.empty((len(like), 0), like.dtype) if planes is None else planes.reshape(len(like), -1).view(like.dtype)

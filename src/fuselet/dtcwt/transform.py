@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters, bank, check_filters
-from fuselet.dtcwt.level import analyse_into, synthesise_into
+from fuselet.dtcwt.level import analyse_into, image_of, synthesise_into
 from fuselet.errors import InputError, require_whole_number
 from fuselet.runtime.kernel import Array, plain
 from fuselet.runtime.memory import empty
@@ -58,14 +58,14 @@ def forward(
     levels, filters = require_whole_number("levels", levels, 1, MOST_LEVELS), check_filters(filters)
     real = _working_type(image)
     height, width = padded_shape(image.shape, levels)
-    lowpass = plain(read_mirrored(image, Window(0, height, 0, width)), real)
+    lowpass = Patch(plain(read_mirrored(image, Window(0, height, 0, width)), real)[None])
     highpasses = _blank_subbands((height, width), levels, np.result_type(real, np.complex64))
     with Workers(workers) as pool:
         for stage in _stages(levels):
-            finer, lowpass = Patch(lowpass), empty(highpasses[stage[-1]].window.finer(2).shape, real)
-            descend = partial(_descend, filters, stage, finer, highpasses, Patch(lowpass))
-            pool.map(descend, strips(highpasses[stage[-1]].window.shape, STRIP_CELLS))
-    return Pyramid(lowpass, tuple(bands.values for bands in highpasses.values()), image.shape, filters)
+            cells = highpasses[stage[-1]].window
+            finer, lowpass = lowpass, Patch.blank(1, cells.finer(2), real)
+            pool.map(partial(_descend, filters, stage, finer, highpasses, lowpass), strips(cells.shape, STRIP_CELLS))
+    return Pyramid(lowpass.values[0], tuple(bands.values[0] for bands in highpasses.values()), image.shape, filters)
 
 
 def inverse(pyramid: Pyramid, *, workers: int | None = None) -> Array:
@@ -80,25 +80,25 @@ def inverse(pyramid: Pyramid, *, workers: int | None = None) -> Array:
             f"the pyramid of an image of shape {pyramid.shape}; keep the shapes that `forward` gave"
         )
     real = _working_type(np.asarray(pyramid.lowpass))
-    image = plain(pyramid.lowpass, real)
+    image = Patch(plain(pyramid.lowpass, real)[None])
     highpasses = {
-        level: Patch(plain(bands, np.result_type(real, np.complex64)))
+        level: Patch(plain(bands, np.result_type(real, np.complex64))[None])
         for level, bands in enumerate(pyramid.highpasses, 1)
     }
     with Workers(workers) as pool:
         for stage in reversed(_stages(levels)):
             finest = highpasses[stage[0]].window.finer(bank(filters, stage[0]).step)
-            coarser, image = Patch(image), empty(finest.shape, real)
-            ascend = partial(_ascend, filters, stage, coarser, highpasses, Patch(image))
+            coarser, image = image, Patch.blank(1, finest, real)
+            ascend = partial(_ascend, filters, stage, coarser, highpasses, image)
             pool.map(ascend, strips(highpasses[stage[-1]].window.shape, STRIP_CELLS))
-    return image[: pyramid.shape[0], : pyramid.shape[1]]
+    return image.values[0, : pyramid.shape[0], : pyramid.shape[1]]
 
 
 def _blank_subbands(shape: Shape, levels: int, dtype: np.dtype[Any]) -> dict[int, Patch]:
     """By level, in one block, which takes fewer page faults than several."""
     sizes = [6 * shape[0] * shape[1] >> 2 * level for level in range(1, levels + 1)]
     pieces = np.split(empty((sum(sizes),), dtype), np.cumsum(sizes[:-1], dtype=int))
-    return {level: Patch(piece.reshape(6, shape[0] >> level, -1)) for level, piece in enumerate(pieces, 1)}
+    return {level: Patch(piece.reshape(1, 6, shape[0] >> level, -1)) for level, piece in enumerate(pieces, 1)}
 
 
 def _stages(levels: int) -> list[range]:
@@ -112,7 +112,7 @@ def _descend(
     first, last = bank(filters, stage[0]), bank(filters, stage[-1])
     if len(stage) == 2:
         own, needed = strip.finer(2), strip.grown(last.margin, highpasses[stage[1]].window.shape).finer(2)
-        between = Patch(empty(needed.finer(2).shape, image.values.dtype), 2 * needed.top)
+        between = Patch.blank(1, needed.finer(2), image.values.dtype)
         above, below = needed._replace(bottom=own.top), needed._replace(top=own.bottom)
         for cells, bands in ((above, None), (own, highpasses[stage[0]]), (below, None)):
             if cells.top < cells.bottom:
@@ -129,9 +129,7 @@ def _ascend(
     if len(stage) == 2:
         cells = strip.finer(2)
         needed = cells.grown(first.margin, highpasses[stage[0]].window.shape).coarser(2)
-        between = Patch(empty(needed.finer(4).shape, image.values.dtype), 4 * needed.top)
-        synthesise_into(last, lowpass, highpasses[stage[1]], used, needed, between.values)
-        lowpass, used = between, needed.finer(2)
+        lowpass, used = image_of(last, lowpass, highpasses[stage[1]].values, used, needed), needed.finer(2)
     synthesise_into(first, lowpass, highpasses[stage[0]], used, cells, image.crop(cells.finer(first.step)))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fuselet.dtcwt.level import image_of
+from fuselet.dtcwt.level import synthesise_into
 from fuselet.errors import InputError
 from fuselet.pipeline.colour import Source
 from fuselet.pipeline.fixed import planes_of
@@ -114,11 +114,13 @@ class Blend:
                 self.maps.record(number, own, cells.finer(1 << last - number))
             gains = self._sampled(self.plan.gains.get(number), number, window)
             sums = [
-                plane
+                term.change(tile.coefficients(number, window), own, gains, window)
                 for term, tile in zip(self.terms, tiles, strict=True)
-                for plane in term.change(tile.coefficients(number, window), own, gains, window)
             ]
-            change = image_of(layout.bank(number), change, sums, window, made[number])
+            finer = Patch.blank(len(change.values), made[number].finer(layout.bank(number).step))
+            for (_, lowpass), (_, out), bands in zip(self._by_term(change), self._by_term(finer), sums, strict=True):
+                synthesise_into(layout.bank(number), lowpass, bands, window, made[number], out.values)
+            change = finer
         return change
 
     def _expand(self, cells: Window, luminance: Patch | None) -> Patch:

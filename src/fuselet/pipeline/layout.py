@@ -55,9 +55,9 @@ class Layout:
         """In cells of the stage's last level, for a rule that looks this far."""
         if reach is None:
             return self.cells(stage[-1])
-        return max(TILE_CELLS[0], SPAN * reach), max(
-            TILE_CELLS[1] >> max(len(stage) - 2, 0), TILE_CELLS[0], SPAN * reach
-        )
+        rows = TILE_CELLS[0] if stage.start == 1 else 2 * TILE_CELLS[0]  # a lone coarse level's cells hold less
+        columns = max(TILE_CELLS[1] >> max(len(stage) - 2, 0), TILE_CELLS[0])
+        return max(rows, SPAN * reach), max(columns, SPAN * reach)
 
     def tiles(self, stage: range, reach: int | None) -> list[list[Window]]:
         return tiles(self.cells(stage[-1]), self.tile_shape(stage, reach))

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from fuselet.dtcwt.level import bands_of, blank, image_of, lowpass_of, magnitudes_of
+from fuselet.dtcwt.level import bands_of, image_of, lowpass_of, magnitudes_of
 from fuselet.pipeline.colour import Source
 from fuselet.pipeline.layout import Layout
 from fuselet.rules.history import STILL, History
@@ -16,6 +17,14 @@ from fuselet.runtime.kernel import Array
 from fuselet.runtime.memory import empty
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Window
+
+
+class Found(NamedTuple):
+    """On the way down through one tile."""
+
+    lowpass: Array
+    activities: dict[int, Array]
+    measures: dict[int, Measures]
 
 
 @dataclass
@@ -28,7 +37,7 @@ class Planes:
     activities: dict[int, Array] = field(default_factory=dict)
 
     def read(self, window: Window) -> Patch:
-        pixels = blank(self.count, window)
+        pixels = Patch.blank(self.count, window)
         self.fill(window, pixels.values)
         return pixels
 
@@ -57,29 +66,30 @@ class Planes:
     def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
         """Compute the low-pass images, and on the way whatever a rule measures. Any that exist are written over."""
         measures: dict[int, Measures] = {}
-        spare, lowpasses = self.lowpasses, dict[int, Array]()
-        activities: dict[int, Array] = {}
+        spare, self.lowpasses, self.activities = self.lowpasses, {}, {}
         for stage in self.layout.stages:
-            grid, shape = self.layout.tiles(stage, 0), (self.count, *self.layout.cells(stage[-1]))
-            windows, pieces = [cells for row in grid for cells in row], []
-            lowpass = spare[stage[-1]] if spare else empty((self.count, 2 * shape[1], 2 * shape[2]))
-            lowpasses[stage[-1]] = lowpass
-            activities |= {level: empty(shape) for level in stage if rule and rule.needs_activity}
-            run = workers.distribute if stage.start == 1 else workers.map
-            for cells, (low, active, measured) in zip(
-                windows, run(partial(self._descend_tile, stage, rule), windows), strict=True
-            ):
-                Patch(lowpass).crop(cells.finer(2))[:] = low
-                for level, activity in active.items():
-                    Patch(activities[level]).crop(cells)[:] = activity
-                pieces.append(measured)
-            measures |= {level: _mosaic([piece[level] for piece in pieces], len(grid[0])) for level in pieces[0]}
-            self.lowpasses, self.activities = dict(lowpasses), dict(activities)
+            size = (self.count, *self.layout.cells(stage[-1] - 1))
+            measures |= self._descend_stage(workers, rule, stage, spare[stage[-1]] if spare else empty(size))
         return measures
 
-    def _descend_tile(
-        self, stage: range, rule: Rule | None, cells: Window
-    ) -> tuple[Array, dict[int, Array], dict[int, Measures]]:
+    def _descend_stage(self, workers: Workers, rule: Rule | None, stage: range, lowpass: Array) -> dict[int, Measures]:
+        grid, shape = self.layout.tiles(stage, 0), (self.count, *self.layout.cells(stage[-1]))
+        activities = {level: empty(shape) for level in stage if rule and rule.needs_activity}
+
+        def keep(cells: Window, found: Found) -> dict[int, Measures]:
+            Patch(lowpass).crop(cells.finer(2))[:] = found.lowpass
+            for level, activity in found.activities.items():
+                Patch(activities[level]).crop(cells)[:] = activity
+            return found.measures
+
+        # Coarser stages read whole low-pass images, which are not worth sending to a cluster.
+        find, windows = partial(self._descend_tile, stage, rule), [cells for row in grid for cells in row]
+        pieces = workers.gather(find, keep, windows, here=stage.start > 1)
+        self.lowpasses[stage[-1]] = lowpass
+        self.activities |= activities
+        return {level: _mosaic([piece[level] for piece in pieces], len(grid[0])) for level in pieces[0]}
+
+    def _descend_tile(self, stage: range, rule: Rule | None, cells: Window) -> Found:
         layout, last = self.layout, stage[-1]
         reach = rule.measure_reach if rule else 0
         tile = self.tile(stage, layout.around(cells, reach, last), bool(rule and rule.needs_activity))
@@ -94,7 +104,7 @@ class Planes:
             for level in stage
             if rule
         }
-        return lowpass, activities, measures
+        return Found(lowpass, activities, measures)
 
 
 @dataclass(frozen=True)

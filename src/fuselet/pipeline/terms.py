@@ -38,7 +38,7 @@ class Term:
         """Of the change's planes."""
         return self.planes.count // len(self.owners)
 
-    def change(self, bands: Array, weights: Patch, gains: Patch | None, window: Window) -> Array:
+    def change(self, bands: Array, weights: Patch, gains: Patch | None, window: Window) -> Patch:
         """(count, 6, h, w), from all the sources' weights and all the planes' subbands, which it writes over."""
         by_owner = Patch(bands.reshape(-1, self.count, *bands.shape[1:]), window.top, window.left)
         return weighted_sum(by_owner, self._own(weights, gains, window), self.owners, self.base)

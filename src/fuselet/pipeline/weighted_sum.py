@@ -7,7 +7,7 @@ from fuselet.runtime.lanes import LANES, load, load_woven, repeated, store, stor
 from fuselet.runtime.windows import Patch
 
 
-def weighted_sum(bands: Patch, weights: Patch, owners: list[int], minus: int) -> Array:
+def weighted_sum(bands: Patch, weights: Patch, owners: list[int], minus: int) -> Patch:
     """Σ weight · subbands, less the subbands of source `minus` if it is among their owners.
 
     Subbands are (owners, planes, 6, h, w). The result, (planes, 6, h, w), takes the first owner's place.
@@ -15,7 +15,7 @@ def weighted_sum(bands: Patch, weights: Patch, owners: list[int], minus: int) ->
     parts, factors = bands.values.view(np.float32).ravel(), weights.values.view(np.float32).ravel()
     corner, per_part = bands.window.inside(weights.window)[::2], np.iscomplexobj(weights.values)
     _sum(parts, bands.values.shape, factors, weights.values.shape, corner, per_part, np.array(owners), minus)
-    return bands.values[0]
+    return bands.part(0)
 
 
 @kernel

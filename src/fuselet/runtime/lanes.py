@@ -10,9 +10,9 @@ from hashlib import sha256
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
-from numba.extending import NativeValue, lower_builtin, models, register_model, type_callable, unbox
+from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, type_callable, unbox
 
 from fuselet.runtime.kernel import Array
 
@@ -20,7 +20,10 @@ LANES = 16
 
 Vector = Any
 
-intrinsic: Any = extending.intrinsic  # its stubs keep the first argument, which callers do not give
+
+def _intrinsic(definition: Callable[..., Any]) -> Any:
+    """A definition takes Numba's context and the arguments' types, and gives their signature and an emitter of IR."""
+    return intrinsic(prefer_literal=True)(definition)
 
 
 class Matrix:
@@ -49,7 +52,7 @@ unbox(_MatrixType)(lambda _kind, _value, call: NativeValue(call.context.get_dumm
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _VectorType) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), LANES))
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), LANES))  # type: ignore[no-untyped-call]
 
 
 def _numbers(values: Sequence[int]) -> Any:
@@ -105,7 +108,7 @@ class _Run:
         return self.pointer, cgutils.int32_t(1), self.builder.icmp_signed("<", groups, count)
 
 
-@intrinsic
+@_intrinsic
 def load(_context: Any, array: Any, at: Any, count: Any = LANES) -> Any:
     """array[at : at + LANES]. Lanes from `count` on are zero, and their memory is not touched."""
 
@@ -115,28 +118,28 @@ def load(_context: Any, array: Any, at: Any, count: Any = LANES) -> Any:
     return _VectorType(array.dtype)(array, types.intp, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def store(_context: Any, array: Any, at: Any, vector: Any, count: Any = LANES) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        _Run(context, builder, array, *arguments[:2], arguments[3]).store(arguments[2])
+        _Run(context, builder, array, arguments[0], arguments[1], arguments[3]).store(arguments[2])
 
     return types.void(array, types.intp, vector, types.intp), emit
 
 
-@intrinsic(prefer_literal=True)
+@_intrinsic
 def load_woven(_context: Any, array: Any, at: Any, ways: Any, count: Any = LANES) -> Any:
     """Samples dealt out in turn to a constant number of vectors."""
     step = ways.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        run = _Run(context, builder, array, *arguments[:2], arguments[3], step).load()
+        run = _Run(context, builder, array, arguments[0], arguments[1], arguments[3], step).load()
         dealt = [builder.shuffle_vector(run, run, _numbers(range(way, step * LANES, step))) for way in range(step)]
         return context.make_tuple(builder, signature.return_type, dealt)
 
     return types.UniTuple(_VectorType(array.dtype), step)(array, types.intp, ways, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def store_woven(_context: Any, array: Any, at: Any, vectors: Any, count: Any = LANES) -> Any:
     """Undo `load_woven`, for two or four vectors."""
 
@@ -146,12 +149,12 @@ def store_woven(_context: Any, array: Any, at: Any, vectors: Any, count: Any = L
             length = runs[0].type.count
             in_turn = _numbers([lane // 2 + lane % 2 * length for lane in range(2 * length)])
             runs = [builder.shuffle_vector(runs[k], runs[half + k], in_turn) for k in range(half)]
-        _Run(context, builder, array, *arguments[:2], arguments[3], len(vectors)).store(runs[0])
+        _Run(context, builder, array, arguments[0], arguments[1], arguments[3], len(vectors)).store(runs[0])
 
     return types.void(array, types.intp, vectors, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def product(_context: Any, matrix: Any, array: Any, starts: Any, at: Any) -> Any:
     """For each row of a `Matrix`, Σ row[k] · load(array, starts[k] + at)."""
 
@@ -172,7 +175,7 @@ def product(_context: Any, matrix: Any, array: Any, starts: Any, at: Any) -> Any
     return types.UniTuple(_VectorType(array.dtype), len(matrix.rows))(matrix, array, starts, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def prefetch(_context: Any, array: Any, at: Any) -> Any:
     """Start to bring a sample into the cache. It does no harm if there is no such sample."""
 
@@ -185,7 +188,7 @@ def prefetch(_context: Any, array: Any, at: Any) -> Any:
     return types.void(array, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def repeated(_context: Any, number: Any, like: Any) -> Any:
     """A number in every lane, in the type of an array's samples."""
 
@@ -195,7 +198,7 @@ def repeated(_context: Any, number: Any, like: Any) -> Any:
     return _VectorType(like.dtype)(like.dtype, like), emit
 
 
-@intrinsic
+@_intrinsic
 def root(_context: Any, vector: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return _call(builder, "sqrt", arguments[0].type, arguments[0].type, *arguments)
@@ -203,7 +206,7 @@ def root(_context: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
-@intrinsic
+@_intrinsic
 def equal(_context: Any, one: Any, other: Any) -> Any:
     """1 in the lanes that are, and 0 in the rest."""
 

@@ -11,6 +11,7 @@ from fuselet.runtime.limits import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Kept = TypeVar("Kept")
 
 MOST_WORKERS = 1024
 
@@ -34,6 +35,18 @@ class Workers:
         if self.count == 1 or len(items) == 1:
             return [function(item) for item in items]
         return list(self._pool.map(function, items))
+
+    def gather(
+        self,
+        function: Callable[[Item], Result],
+        keep: Callable[[Item, Result], Kept],
+        items: Sequence[Item],
+        here: bool,
+    ) -> list[Kept]:
+        """`keep` each result of a function that a cluster could run, unless it must run `here`."""
+        if self.is_cluster and not here:
+            return list(map(keep, items, self.distribute(function, items)))
+        return self.map(lambda item: keep(item, function(item)), items)  # while the result is still in the cache
 
     def distribute(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """As `stream`, for a function without side effects, which a cluster could run."""

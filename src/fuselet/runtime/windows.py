@@ -4,8 +4,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fuselet.runtime.kernel import Array
+from fuselet.runtime.memory import empty
 
 Shape = tuple[int, int]
 
@@ -67,6 +69,10 @@ class Patch(NamedTuple):
     values: Array
     top: int = 0
     left: int = 0
+
+    @classmethod
+    def blank(cls, planes: int, window: Window, dtype: DTypeLike = np.float32) -> "Patch":
+        return cls(empty((planes, *window.shape), dtype), window.top, window.left)
 
     @property
     def window(self) -> Window:
