@@ -8,8 +8,8 @@ import numpy as np
 from fuselet.errors import InputError
 from fuselet.formats.frame import Metadata
 from fuselet.formats.writing import FORMATS, TIFF, Format
-from fuselet.jobs.pictures import full_scale
 from fuselet.jobs.sources import DEPTHS, Target
+from fuselet.runtime.samples import full_scale
 
 logger = logging.getLogger(__name__)
 

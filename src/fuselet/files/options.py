@@ -16,7 +16,6 @@ from fuselet.formats.blocks import LARGE, TILE, Blocks
 from fuselet.formats.frame import Metadata, Raster
 from fuselet.formats.geo import rescaled
 from fuselet.formats.writing import TIFF, Encoding, format_of, write
-from fuselet.jobs.pictures import full_scale
 from fuselet.rules.catalogue import find_rule, with_parameters
 from fuselet.rules.protocol import Rule
 from fuselet.runtime import progress
@@ -24,6 +23,7 @@ from fuselet.runtime.cluster import workers_for
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Lazy, Pixels, windows_of, with_channels
 from fuselet.runtime.limits import parse_memory, usable_cores
+from fuselet.runtime.samples import full_scale
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Window
 

@@ -12,6 +12,7 @@ from fuselet.runtime.limits import check_size
 
 GEO_TAGS = (33550, 33922, 34264, 34735, 42113, 50844)  # scale, tie points, matrix, keys, nodata, RPCs
 DNG_TAG = 50706
+RAW_COLOURS = (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
 NOT_IN_OPENIMAGEIO = ("ZSTD", "LZMA", "WEBP", "JPEG2000", "JPEGXL", "LERC", "PNG")
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its complaints become our errors
@@ -35,6 +36,7 @@ def open_frames(path: Path) -> list[Frame]:
         is_foreign = getattr(first.compression, "name", "") in NOT_IN_OPENIMAGEIO or packed_planes
         if is_foreign:
             microscopy.require_codec(path, first)
-        return stills.open_frames(
-            path, "tiff", microscopy.read_page if is_foreign else None, lambda page: windows_of(path, file.pages[page])
-        )
+        # Samples that are stored as they will be used, tifffile reads six times as fast.
+        is_raw = first.is_final and first.photometric in RAW_COLOURS and len(file.pages) == 1
+        reader = microscopy.read_page if is_foreign or is_raw else None
+        return stills.open_frames(path, "tiff", reader, lambda page: windows_of(path, file.pages[page]))

@@ -10,13 +10,14 @@ from fuselet.alignment.chain import UNMOVED
 from fuselet.alignment.registration import Thumbnail, register
 from fuselet.alignment.warping import covered, displacement, warped
 from fuselet.errors import InputError
-from fuselet.jobs.pictures import Picture, full_scale, same_size
+from fuselet.jobs.pictures import Picture, same_size
 from fuselet.jobs.sources import in_common_units, integer_limits
 from fuselet.pipeline.colour import Source
 from fuselet.rules.history import STILL, History
 from fuselet.rules.maps import resized
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import derived
+from fuselet.runtime.samples import full_scale
 from fuselet.runtime.windows import Window, strips
 
 MOST_THUMBNAIL_PIXELS = 1_600_000

@@ -7,11 +7,11 @@ from functools import partial, reduce
 import cv2
 import numpy as np
 
-from fuselet.jobs.pictures import full_scale
 from fuselet.pipeline.colour import Source
 from fuselet.rules.maps import blurred, each_map
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Pixels, derived, mapped
+from fuselet.runtime.samples import full_scale
 from fuselet.runtime.windows import Patch, Window
 
 FADE = 29  # pixels over which a source's own brightness gives way to the others' inside its gap

@@ -16,13 +16,14 @@ from fuselet.dtcwt.banks import DEFAULT_FILTERS, bank
 from fuselet.dtcwt.level import bands_of
 from fuselet.errors import InputError
 from fuselet.jobs.dask_arrays import any_dask, lazily
-from fuselet.jobs.pictures import Image, Masks, Picture, checked, full_scale
+from fuselet.jobs.pictures import Image, Masks, Picture, checked
 from fuselet.jobs.render import Fusion
 from fuselet.jobs.sources import Target, in_common_units
 from fuselet.pipeline.colour import Source
 from fuselet.rules.maps import blurred, resized
 from fuselet.runtime.kernel import Array, plain
 from fuselet.runtime.lazy import Lazy, realised
+from fuselet.runtime.samples import full_scale
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Window, read_mirrored, tiles
 

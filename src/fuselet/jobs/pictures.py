@@ -12,8 +12,11 @@ from fuselet.errors import InputError
 from fuselet.runtime.kernel import Array, plain
 from fuselet.runtime.lazy import Lazy, Pixels, windows_of
 from fuselet.runtime.limits import check_size
+from fuselet.runtime.samples import full_scale
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Shape, Window, strips
+
+CACHED_BYTES = 1 << 19
 
 Masks = Iterable[ArrayLike | None] | None
 
@@ -48,7 +51,12 @@ class Picture:
         if self.scan:
             return self.scan.range
         found = self.pixels if self.mask is None else np.atleast_3d(self.pixels)[self.present]
-        return (float(found.min()), float(found.max())) if found.size else None
+        if not found.size:
+            return None
+        # Each piece comes from memory once, and serves both ends.
+        pieces = np.array_split(found, min(1 + found.nbytes // CACHED_BYTES, len(found)))
+        ends = np.array([(piece.min(), piece.max()) for piece in pieces])
+        return float(ends.min()), float(ends.max())
 
     @property
     def present(self) -> Array:
@@ -154,10 +162,6 @@ def require_same_size(name: str, shape: Shape, first_name: str, first: Shape) ->
             f"{name} is {shape[1]}×{shape[0]} pixels, but {first_name} is {first[1]}×{first[0]}; "
             "crop or resize them to one size"
         )
-
-
-def full_scale(dtype: np.dtype[Any]) -> float:
-    return float(np.iinfo(dtype).max) if dtype.kind == "u" else 1.0
 
 
 def _as_array(pixels: Any, name: str) -> Array:

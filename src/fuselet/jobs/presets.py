@@ -13,12 +13,13 @@ from fuselet.alignment.warping import stretching, warped
 from fuselet.errors import InputError, unknown_name
 from fuselet.jobs.aligning import aligned
 from fuselet.jobs.ghosts import without_ghosts
-from fuselet.jobs.pictures import Picture, full_scale
+from fuselet.jobs.pictures import Picture
 from fuselet.jobs.sources import Prepared, Target, as_sources, common_dtype, in_common_units, uses_full_scale
-from fuselet.pipeline.colour import RGB, Units
+from fuselet.pipeline.colour import Units
 from fuselet.rules.history import STILL, History
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Lazy, Pixels, every, mapped, with_channels
+from fuselet.runtime.samples import RGB, full_scale
 from fuselet.runtime.windows import strips
 
 INFRARED_WORDS = frozenset(["ir", "infrared", "inf", "thermal", "lwir", "mwir", "tir"])

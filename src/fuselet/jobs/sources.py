@@ -8,9 +8,10 @@ import numpy as np
 
 from fuselet.errors import InputError
 from fuselet.jobs.gaps import with_gaps_filled
-from fuselet.jobs.pictures import Picture, full_scale, same_size
-from fuselet.pipeline.colour import RGB, Source, Units
+from fuselet.jobs.pictures import Picture, same_size
+from fuselet.pipeline.colour import Source, Units
 from fuselet.runtime.lazy import mapped, with_channels
+from fuselet.runtime.samples import RGB, full_scale
 
 DEPTHS: dict[int, np.dtype[Any]] = {8: np.dtype(np.uint8), 16: np.dtype(np.uint16), 32: np.dtype(np.float32)}
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuselet.pipeline.colour import Source, exact_type
+from fuselet.pipeline.colour import Source
 from fuselet.runtime.kernel import Array, Real, kernel, plain
 from fuselet.runtime.lazy import every, mapped
+from fuselet.runtime.samples import exact_type
 
 MOST_LIFT = 1.6
 

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError, unknown_name
 from fuselet.metrics import edges, multiscale, perception, statistics, structure
-from fuselet.metrics.grey import Grey, Image, as_grey, summed
+from fuselet.metrics.grey import Grey, as_grey
+from fuselet.metrics.strips import Image, summed
 from fuselet.runtime.threads import Workers
 
 Family = Callable[[list[Image], Workers], dict[str, float]]

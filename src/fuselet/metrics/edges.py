@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from fuselet.metrics.grey import Bordered, Image, quotient, ratio, summed
+from fuselet.metrics.division import quotient, ratio
+from fuselet.metrics.strips import Bordered, Image, summed
 from fuselet.runtime.kernel import Array, kernel
 from fuselet.runtime.threads import Workers
 

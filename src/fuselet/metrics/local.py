@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from fuselet.metrics.grey import ratio
+from fuselet.metrics.division import ratio
 from fuselet.runtime.kernel import Array
 
 FLAT = 1e-8  # a variance below this is rounding error

@@ -5,8 +5,9 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from fuselet.metrics.grey import Image, quotient, ratio, summed
+from fuselet.metrics.division import quotient, ratio
 from fuselet.metrics.local import STABILISERS, Statistics, box, gauss, smoothed
+from fuselet.metrics.strips import Image, joined, summed
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
 
@@ -22,10 +23,14 @@ def viff(images: list[Image], workers: Workers) -> dict[str, float]:
     for scale, (size, weight) in enumerate(VIFF_SCALES.items()):
         taps = gauss(size, size / 5)
         if scale:
-            images = [smoothed(image[:], taps)[::2, ::2].copy() for image in images]
+            images = [joined(partial(_reduced, taps), image, size, workers, 2) for image in images]
         if weight:
             total += weight * quotient(*summed(partial(_information, taps), images, size, workers))
     return {"viff": total}
+
+
+def _reduced(taps: Array, image: Array) -> Array:
+    return smoothed(image, taps)[::2, ::2].copy()
 
 
 def _information(taps: Array, blocks: list[Array]) -> list[float]:
@@ -44,7 +49,7 @@ def mef_ssim(images: list[Image], workers: Workers) -> dict[str, float]:
     score = 1.0
     for scale, exponent in enumerate(MEF_EXPONENTS):
         if scale:
-            images = [_halved(image[:]) for image in images]
+            images = [joined(_halved, image, 1, workers, 2) for image in images]
         score *= max(quotient(*summed(_patch_quality, images, PATCH, workers)), 0) ** exponent
     return {"mef_ssim": score}
 

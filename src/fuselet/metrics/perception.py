@@ -1,78 +1,103 @@
 """Metrics that model the eye. The last image is the result."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
 
+from fuselet.metrics.division import quotient, ratio
 from fuselet.metrics.edges import SOBEL, strength
-from fuselet.metrics.grey import Image, quotient, ratio
+from fuselet.metrics.strips import Derived, Image, extremes, joined, summed
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.windows import Window, tiles
 
 BLOCK = 16
+COLUMNS = 32  # that are transformed at once
 HOTTEST_SHARE = 0.005
 
 
 def chen_blum(images: list[Image], workers: Workers) -> dict[str, float]:
-    sensitivity = _response(
-        images[0].shape,
-        lambda cycles: np.exp(-((cycles / 15 / 15.3870) ** 2)) - 0.7622 * np.exp(-((cycles / 15 / 1.3456) ** 2)),
-    )
+    def sensitivity(cycles: Array) -> Array:
+        return np.exp(-((cycles / 15 / 15.3870) ** 2)) - 0.7622 * np.exp(-((cycles / 15 / 1.3456) ** 2))
 
-    def masked_contrast(image: Image) -> Array:
-        seen = _filtered(_stretched(image[:]), sensitivity)
+    def masked_contrast(seen: Array) -> Array:
         bells = (np.exp(-(np.arange(-15, 16) ** 2) / (2 * sigma**2)) / (sigma * np.sqrt(2 * np.pi)) for sigma in (2, 4))
         narrow, wide = (cv2.sepFilter2D(seen, -1, taps, taps, borderType=cv2.BORDER_CONSTANT) for taps in bells)
         contrast = np.abs(ratio(narrow, wide, 1) - 1)
         return contrast * contrast * contrast / (contrast * contrast + 0.0001)
 
-    *sources, fused = workers.map(masked_contrast, images)
-    power = np.sum([source * source for source in sources], axis=0)
-    kept = (
-        ratio(source * source, power, 1 / len(sources)) * ratio(np.minimum(source, fused), np.maximum(source, fused), 1)
-        for source in sources
-    )
-    return {"qcb": float(sum(part.mean() for part in kept))}
+    def kept(blocks: list[Array]) -> float:
+        sources, fused = np.array(blocks[:-1]), blocks[-1]
+        shares = ratio(sources * sources, np.square(sources).sum(axis=0), 1 / len(sources))
+        return (shares * ratio(np.minimum(sources, fused), np.maximum(sources, fused), 1)).sum()
+
+    seen = _filtered([_stretched(image, workers) for image in images], sensitivity, workers)
+    total = summed(kept, [Derived(image, masked_contrast, 15) for image in seen], 1, workers)
+    return {"qcb": float(total / np.prod(images[0].shape))}
 
 
 def chen_varshney(images: list[Image], workers: Workers) -> dict[str, float]:
-    sensitivity = _response(
-        images[0].shape, lambda cycles: 2.6 * (0.0192 + 0.144 * cycles / 4) * np.exp(-((0.144 * cycles / 4) ** 1.1))
-    )
-    fused = _stretched(images[-1][:])
+    def sensitivity(cycles: Array) -> Array:
+        return 2.6 * (0.0192 + 0.144 * cycles / 4) * np.exp(-((0.144 * cycles / 4) ** 1.1))
 
-    def weighted_error(image: Image) -> list[float]:
-        source = _stretched(image[:])
-        salience = _block_sums(strength(source, SOBEL) ** 5)
-        return [(salience * _block_sums(_filtered(source - fused, sensitivity) ** 2)).sum() / BLOCK**2, salience.sum()]
+    def weighted_error(blocks: list[Array]) -> list[float]:
+        edges, source, fused = blocks
+        salience = _block_sums(np.square(np.square(edges)) * edges)
+        return [(salience * _block_sums(np.square(source - fused))).sum() / BLOCK**2, salience.sum()]
 
-    return {"qcv": quotient(*np.sum(workers.map(weighted_error, images[:-1]), axis=0))}
+    stretched = [_stretched(image, workers) for image in images]
+    *seen, fused = _filtered(stretched, sensitivity, workers)
+    edges = [Derived(image, partial(strength, smoothing=SOBEL), 1) for image in stretched[:-1]]
+    sums = [summed(weighted_error, [*own, fused], 1, workers, BLOCK) for own in zip(edges, seen, strict=True)]
+    return {"qcv": quotient(*np.sum(sums, axis=0))}
 
 
 def hot_targets(images: list[Image], workers: Workers) -> dict[str, float]:
     """The first image is the infrared one."""
 
-    def local_contrast(image: Image) -> Array:
-        values = image[:]
+    def local_contrast(values: Array) -> Array:
         return cv2.GaussianBlur(values, (0, 0), 1.5) - cv2.GaussianBlur(values, (0, 0), 12)
 
-    infrared, fused = workers.map(local_contrast, [images[0], images[-1]])
-    hot = (infrared >= np.quantile(infrared, 1 - HOTTEST_SHARE)) & (infrared > 1e-9)
-    return {"hot_target_retention": quotient(np.clip(fused[hot], 0, infrared[hot]).sum(), infrared[hot].sum())}
+    def kept(blocks: list[Array]) -> list[float]:
+        hot = (blocks[0] >= least) & (blocks[0] > 1e-9)
+        return [np.clip(blocks[1][hot], 0, blocks[0][hot]).sum(), blocks[0][hot].sum()]
+
+    infrared, fused = (Derived(image, local_contrast, 4 * 12) for image in (images[0], images[-1]))
+    contrast = joined(np.copy, infrared, 1, workers)
+    least = np.quantile(contrast, 1 - HOTTEST_SHARE)
+    return {"hot_target_retention": quotient(*summed(kept, [contrast, fused], 1, workers))}
 
 
-def _stretched(image: Array) -> Array:
-    return np.floor((image - image.min()) / (np.ptp(image) or 1) * 255 + 0.5)
+def _stretched(image: Image, workers: Workers) -> Image:
+    low, high = extremes(image, workers)
+    return Derived(image, lambda values: np.floor((values - low) / (high - low or 1) * 255 + 0.5))
 
 
-def _response(shape: tuple[int, ...], curve: Callable[[Array], Array]) -> Array:
-    """A curve of the frequency in cycles per image, laid out as a real DFT is."""
-    return curve(np.hypot(np.fft.fftfreq(shape[0], 1 / shape[0])[:, None], np.arange(shape[1] // 2 + 1)))
+@dataclass(frozen=True)
+class _RowSpectra:
+    """An image that is held as the Fourier transforms of its rows."""
+
+    spectra: Array
+    shape: tuple[int, ...]
+
+    def __getitem__(self, rows: slice) -> Array:
+        return np.fft.irfft(self.spectra[rows], self.shape[1])
 
 
-def _filtered(image: Array, response: Array) -> Array:
-    return np.fft.irfft2(np.fft.rfft2(image) * response, image.shape)
+def _filtered(images: list[Image], curve: Callable[[Array], Array], workers: Workers) -> list[Image]:
+    """By a curve of the frequency in cycles per image."""
+    spectra, height = [joined(np.fft.rfft, image, 1, workers) for image in images], images[0].shape[0]
+
+    def filter_columns(window: Window) -> None:
+        response = curve(np.hypot(np.fft.fftfreq(height, 1 / height), np.arange(window.left, window.right)[:, None]))
+        for own in spectra:
+            own[window.slices] = np.fft.ifft(np.fft.fft(own[window.slices].T.copy()) * response).T
+
+    workers.map(filter_columns, tiles(spectra[0].shape, (height, COLUMNS))[0])
+    return [_RowSpectra(own, images[0].shape) for own in spectra]
 
 
 def _block_sums(values: Array) -> Array:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from fuselet.metrics.grey import Image, quotient, summed
+from fuselet.metrics.division import quotient, ratio
+from fuselet.metrics.local import FLAT
+from fuselet.metrics.strips import Derived, Image, summed
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
 
@@ -20,27 +22,48 @@ def information(images: list[Image], workers: Workers) -> dict[str, float]:
     return {"entropy": fused, "mi": 2 * float(np.mean(shared)), "nmi": 2 * float(np.mean(normalised))}
 
 
-def activity(images: list[Image], _workers: Workers) -> dict[str, float]:
-    fused = images[-1][:]
-    down, along = np.gradient(fused)
+def activity(images: list[Image], workers: Workers) -> dict[str, float]:
+    fused, (height, width) = images[-1], images[-1].shape
+
+    def steps(image: Array) -> Array:
+        down, along = (np.diff(image, axis=axis, prepend=image.take([0], axis)) for axis in (0, 1))
+        return down**2 + along**2
+
+    def slopes(image: Array) -> Array:
+        down, along = np.gradient(image)
+        return np.sqrt((down**2 + along**2) / 2)
+
+    squared_steps, slope = _totals([Derived(fused, steps, 1), Derived(fused, slopes, 1)], workers)
     return {
-        "sd": float(fused.std()),
-        "sf": float(np.sqrt(sum(np.square(np.diff(fused, axis=axis)).sum() for axis in (0, 1)) / fused.size)),
-        "ag": quotient(np.sqrt((down**2 + along**2) / 2).sum(), (fused.shape[0] - 1) * (fused.shape[1] - 1)),
+        "sd": float(np.sqrt(_covariances([fused], np.eye(1), workers)[0, 0])),
+        "sf": float(np.sqrt(squared_steps / (height * width))),
+        "ag": quotient(slope, (height - 1) * (width - 1)),
     }
 
 
-def correlation_of_differences(images: list[Image], _workers: Workers) -> dict[str, float]:
-    first, second, fused = (image[:] for image in images)
-    return {"scd": _correlation(fused - second, first) + _correlation(fused - first, second)}
+def correlation_of_differences(images: list[Image], workers: Workers) -> dict[str, float]:
+    # Each source, and beside it the result less the other source.
+    found = _covariances(images, np.array([(1, 0, 0), (0, -1, 1), (0, 1, 0), (-1, 0, 1)]), workers)
+    spreads = np.sqrt(found.diagonal()) * (found.diagonal() >= FLAT**2)
+    return {"scd": float(sum(ratio(found, np.outer(spreads, spreads), 0)[k, k + 1] for k in (0, 2)))}
+
+
+def _totals(images: list[Image], workers: Workers) -> Array:
+    return summed(lambda blocks: [block.sum() for block in blocks], images, 1, workers)
+
+
+def _covariances(images: list[Image], mixtures: Array, workers: Workers) -> Array:
+    """Of weighted sums of the images."""
+    size = np.prod(images[0].shape)
+    means = _totals(images, workers) / size
+
+    def strip(blocks: list[Array]) -> Array:
+        mixed = mixtures @ (np.reshape(blocks, (len(blocks), -1)) - means[:, None])
+        return mixed @ mixed.T
+
+    return summed(strip, images, 1, workers) / size
 
 
 def _entropy(counts: Array) -> float:
     chances = counts[counts > 0] / counts.sum()
     return abs(float((chances * np.log2(chances)).sum()))
-
-
-def _correlation(one: Array, other: Array) -> float:
-    one, other = one - one.mean(), other - other.mean()
-    spread = np.sqrt((one * one).sum() * (other * other).sum())
-    return float((one * other).sum() / spread) if np.ptp(one) and np.ptp(other) else 0.0

@@ -1,12 +1,14 @@
 """Metrics built on structural similarity. The last image is the result."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
+from fuselet.metrics.division import quotient, ratio
 from fuselet.metrics.edges import PREWITT, strength
-from fuselet.metrics.grey import Image, quotient, ratio, summed
 from fuselet.metrics.local import STABILISERS, Statistics, box, gauss
+from fuselet.metrics.strips import Derived, Image, summed
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
 
@@ -22,7 +24,9 @@ def piella(images: list[Image], workers: Workers, original: bool = False) -> dic
         return [quality.sum(), quality.size, (salience * quality).sum(), salience.sum()]
 
     plain = summed(strip, images, len(taps), workers)
-    edges = summed(strip, workers.map(lambda image: strength(image[:], PREWITT), images), len(taps), workers)
+    edges = summed(
+        strip, [Derived(image, partial(strength, smoothing=PREWITT), 1) for image in images], len(taps), workers
+    )
     weighted, on_edges = quotient(*plain[2:]), quotient(*edges[2:])
     scores = {"q": quotient(*plain[:2]), "qw": weighted, "qw_edge": on_edges, "qe": weighted * on_edges}
     return {f"piella_{name}{suffix}": value for name, value in scores.items()}

@@ -12,9 +12,8 @@ import numpy as np
 from fuselet.runtime.kernel import Array, Real, flat_rows, inlined, kernel, scratch, unsigned
 from fuselet.runtime.lanes import LANES, load, prefetch, repeated, store
 from fuselet.runtime.lazy import Pixels, mapped
+from fuselet.runtime.samples import exact_type
 from fuselet.runtime.windows import Shape, Window, read_mirrored
-
-RGB = (0.298936, 0.587043, 0.114021)
 
 
 @dataclass(frozen=True)
@@ -80,10 +79,6 @@ class Source:
 
     def _block(self, window: Window) -> tuple[Array, int]:
         return flat_rows(read_mirrored(self.pixels, window))
-
-
-def exact_type(*dtypes: np.dtype[Any]) -> Any:
-    return np.result_type(np.float32, *dtypes).type
 
 
 @kernel

@@ -57,6 +57,7 @@ class Layout:
             return self.cells(stage[-1])
         rows = TILE_CELLS[0] if stage.start == 1 else 2 * TILE_CELLS[0]  # a lone coarse level's cells hold less
         columns = max(TILE_CELLS[1] >> max(len(stage) - 2, 0), TILE_CELLS[0])
+        rows *= max(columns // self.cells(stage[-1])[1], 1)  # a narrow picture's tiles are as large as a wide one's
         return max(rows, SPAN * reach), max(columns, SPAN * reach)
 
     def tiles(self, stage: range, reach: int | None) -> list[list[Window]]:

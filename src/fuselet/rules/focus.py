@@ -38,6 +38,11 @@ class Choice:
     crispness: Array
     """1 where the detail is fine and strong enough to hide an abrupt change of frame."""
 
+    @property
+    def whole_weight(self) -> float:
+        """A frame with this much leaves nothing for any other."""
+        return 1 - 1.9 * float(_least_weight(len(self.weights)))
+
 
 @dataclass(frozen=True)
 class Focus(Activities):
@@ -104,7 +109,7 @@ class Focus(Activities):
         nowhere = None if present is None else ~present.any(axis=0)
         workers.map(settle, range(len(weights)))
         weights /= weights.sum(axis=0)
-        weights -= min(NEGLIGIBLE, np.float32(0.1 / len(weights)))
+        weights -= _least_weight(len(weights))
         return Choice(np.maximum(weights, 0, out=weights), confidence, confidence * crisp)
 
 
@@ -158,6 +163,10 @@ def _evidence(sharpness: Array, light: Light) -> tuple[Array, Array, Array]:
         confidence,
         ramp(blurred(window_max(most, 3), 1) / (blurred(light.brightest - light.darkest, 1) + FAINT), *CRISP),
     )
+
+
+def _least_weight(frames: int) -> np.float32:
+    return min(NEGLIGIBLE, np.float32(0.1 / frames))
 
 
 def _fullness(frames: int) -> float:

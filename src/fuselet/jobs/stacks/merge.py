@@ -5,21 +5,21 @@ that stand furthest from the blurred mean of all, which puts a border on the ver
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import cv2
 import numpy as np
 
 from fuselet.alignment.warping import warped
-from fuselet.jobs.pictures import full_scale
 from fuselet.jobs.sources import Target
-from fuselet.pipeline.colour import Source, exact_type
+from fuselet.pipeline.colour import Source
 from fuselet.rules.focus import Choice
 from fuselet.rules.maps import sampled
 from fuselet.runtime import progress
-from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
+from fuselet.runtime.kernel import Array, Real, flat_rows, kernel, plain, unsigned
 from fuselet.runtime.lazy import Lazy, Pixels
+from fuselet.runtime.samples import exact_type, full_scale
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Window, tiles
 
@@ -108,24 +108,32 @@ class Merge:
         index, source, mask = frame
         place, weights = tile.shifted(self.window.top, self.window.left), self.choice.weights[index]
         forced = None if self.forced is None else self.forced[tile.slices]
-        chosen = weights[place.coarser(self.cell).grown(1, weights.shape).slices].any()
-        if not (chosen or index in self.fallbacks or (forced is not None and (forced == index).any())):
+        nearby = weights[place.coarser(self.cell).grown(1, weights.shape).slices]
+        if not (nearby.any() or index in self.fallbacks or (forced is not None and (forced == index).any())):
             return
         wide = place.grown(MARGIN, source.pixels.shape[:2])
-        pixels, inside = warped(source.pixels, self.warps[index], wide), place.inside(wide)[::2]
-        pixels, luminance = plain(pixels, pixels.dtype), np.empty(wide.shape, np.float32)
-        shares = tuple(self.gains[index] / self.gains[index].mean() * source.luminance)
-        Source(pixels, source.units, shares, True).read(Window.whole(wide.shape), luminance)
-        luminance -= self._at_pixels(self.mean, wide)
-        deviation = cv2.GaussianBlur(np.square(luminance, out=luminance), (2 * MARGIN + 1,) * 2, DEVIATION_BLUR)
-        weight, crispness = (plain(self._at_pixels(cells, place)) for cells in (weights, self.choice.crispness))
-        _lean(weight, deviation, inside, crispness, LAST_RESORT * (index in self.fallbacks))
+        pixels, inside = warped(source.pixels, self.warps[index], wide), place.inside(wide)
+        if nearby.min() >= self.choice.whole_weight and forced is None and not self.fallbacks:
+            weight = np.ones(tile.shape, np.float32)  # there is no other frame to lean towards
+        else:
+            weight, crispness = (plain(self._at_pixels(cells, place)) for cells in (weights, self.choice.crispness))
+            deviation = self._deviation(index, replace(source, pixels=pixels), wide)
+            _lean(weight, deviation, inside[::2], crispness, LAST_RESORT * (index in self.fallbacks))
         if forced is not None:
             np.copyto(weight, np.where(forced == index, 1, weight * np.float32(1e-28)), where=forced >= 0)
         if mask is not None:
             weight *= self._opacity(frame, tile)[..., 0]
         gains = self.gains[index].astype(mean.dtype)
-        _mix(mean.reshape(len(mean), -1), total, pixels.reshape(len(pixels), -1), inside, gains, weight)
+        _mix(mean.reshape(len(mean), -1), total, *flat_rows(pixels[inside.slices]), gains, weight)
+
+    def _deviation(self, index: int, piece: Source, window: Window) -> Array:
+        """How far a piece of a frame stands from the mean of all, squared."""
+        luminance, gains = np.empty(window.shape, np.float32), self.gains[index]
+        replace(piece, luminance=tuple(gains / gains.mean() * piece.luminance)).read(
+            Window.whole(window.shape), luminance
+        )
+        luminance -= self._at_pixels(self.mean, window)
+        return cv2.GaussianBlur(np.square(luminance, out=luminance), (2 * MARGIN + 1,) * 2, DEVIATION_BLUR)
 
     def _at_pixels(self, cells: Array, window: Window) -> Array:
         return sampled(cells, (cells.shape[0] * self.cell, cells.shape[1] * self.cell), window).crop(window)
@@ -143,13 +151,13 @@ def _lean(weight: Array, deviation: Array, at: tuple[int, int], crispness: Array
 
 
 @kernel
-def _mix(means: Array, totals: Array, pixels: Array, inside: tuple[int, int], gains: Array, weight: Array) -> None:
+def _mix(means: Array, totals: Array, pixels: Array, pitch: int, gains: Array, weight: Array) -> None:
     """A running mean, unlike a ratio of sums, gives a lone frame's values back exactly."""
     channels, (height, width) = len(gains), weight.shape
     share = np.empty(width, np.float32)
     for y in range(height):
         mean, total = means[y], totals[y]
-        row = pixels[inside[0] + y, inside[1] * channels :]
+        row = pixels[y * pitch :]
         for x in range(width):
             total[x] += weight[y, x]
             share[x] = weight[y, x] / total[x] if total[x] > 0 else np.float32(0)

@@ -13,14 +13,14 @@ from fuselet.errors import InputError
 from fuselet.jobs import fusion
 from fuselet.jobs.aligning import warped_picture
 from fuselet.jobs.dask_arrays import any_dask, lazily
-from fuselet.jobs.pictures import Image, Picture, as_picture, full_scale
+from fuselet.jobs.pictures import Image, Picture, as_picture
 from fuselet.jobs.render import develop
 from fuselet.jobs.sources import Target, common_target, in_common_units
 from fuselet.jobs.stacks import hot_pixels
 from fuselet.jobs.stacks.depth import depth_of, repainted
 from fuselet.jobs.stacks.merge import Loaded, Merge
 from fuselet.jobs.stacks.survey import conformed, survey_stack
-from fuselet.pipeline.colour import RGB, Source, Units
+from fuselet.pipeline.colour import Source, Units
 from fuselet.rules.catalogue import find_rule
 from fuselet.rules.focus import Choice, Focus
 from fuselet.rules.maps import blurred, sampled
@@ -28,6 +28,7 @@ from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Lazy, Pixels, realised, with_channels
 from fuselet.runtime.limits import check_size
+from fuselet.runtime.samples import RGB, full_scale
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Window
 
