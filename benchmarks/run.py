@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import breadth
+import limits
 import quality
 import speed
 from bench import CHECKS, Bench, Missing
@@ -39,5 +40,5 @@ def main():
 
 
 if __name__ == "__main__":
-    assert breadth and quality and speed  # importing them lists their checks
+    assert breadth and limits and quality and speed  # importing them lists their checks
     main()

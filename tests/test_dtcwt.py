@@ -7,7 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuselet import InputError, dtcwt
+from fuselet.dtcwt import transform
+from fuselet.dtcwt.banks import DEFAULT_FILTERS, bank
+from fuselet.dtcwt.level import analyse_into
 from fuselet.dtcwt.taps import FIRST_LEVEL, QSHIFT
+from fuselet.runtime.windows import Patch, Window
 
 PAIRS = [(first, later) for first, later in zip([*FIRST_LEVEL, "antonini"], QSHIFT, strict=True)]
 
@@ -101,3 +105,23 @@ def test_a_mangled_pyramid_is_refused():
     pyramid = dtcwt.forward(np.zeros((32, 32)))
     with pytest.raises(InputError, match="shapes"):
         dtcwt.inverse(replace(pyramid, highpasses=pyramid.highpasses[1:]))
+
+
+@pytest.mark.parametrize("filters", PAIRS)
+def test_strips_do_not_change_a_bit(monkeypatch, filters):
+    image = random_image((150, 70))
+    whole = dtcwt.forward(image, 3, filters)
+    restored = dtcwt.inverse(whole)
+    monkeypatch.setattr(transform, "STRIP_CELLS", 20)
+    pyramid = dtcwt.forward(image, 3, filters)
+    assert all(map(np.array_equal, [pyramid.lowpass, *pyramid.highpasses], [whole.lowpass, *whole.highpasses]))
+    assert np.array_equal(dtcwt.inverse(pyramid), restored)
+
+
+def test_magnitudes_and_activity_are_those_of_the_subbands():
+    image = random_image((40, 70), np.float32)
+    expected, cells = np.abs(dtcwt.forward(image, 1).highpasses[0]), Window(3, 17, 2, 35)
+    magnitudes, activity = np.empty((1, 6, *cells.shape), np.float32), np.empty((1, *cells.shape), np.float32)
+    analyse_into(bank(DEFAULT_FILTERS, 1), Patch(image[None]), cells, magnitudes=magnitudes, activity=activity)
+    assert magnitudes[0] == pytest.approx(Patch(expected).crop(cells), rel=1e-5)
+    assert activity == pytest.approx(np.sqrt(np.square(magnitudes).mean(axis=1)), rel=1e-5)

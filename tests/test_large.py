@@ -33,8 +33,7 @@ def by_window(monkeypatch):
         for module in (loading, files.stacking):
             monkeypatch.setattr(module, "must_use_windows", lambda *_: True)
             monkeypatch.setattr(module, "decode", None)
-        for module in (blocks, files.options):
-            monkeypatch.setattr(module, "LARGE", 0)
+        monkeypatch.setattr(blocks, "LARGE", 0)
 
     files.stack, files.fuse  # noqa: B018 (loads the modules)
     return switch
@@ -102,6 +101,15 @@ def test_reading_by_window_leaves_no_seams(tmp_path, by_window, job):
     with tifffile.TiffFile(run(paths, tmp_path / "tiled.tif", **options)) as file:
         assert file.pages.first.is_tiled
         np.testing.assert_allclose(file.asarray(), whole, rtol=0, atol=257 if whole.dtype == np.uint16 else 1)
+
+
+def test_a_big_endian_file_gives_the_same_result_whole_and_by_window(tmp_path, by_window):
+    pair = [picture.astype(np.uint16) * 257 for picture in focus_pair()]
+    paths = [tiff(tmp_path / f"{k}.tif", picture, tile=None, byteorder=">") for k, picture in enumerate(pair)]
+    whole = files.fuse(paths, tmp_path / "whole.tif")
+    by_window()
+    for path in (whole, files.fuse(paths, tmp_path / "windows.tif")):
+        assert np.array_equal(tifffile.imread(path), fuselet.fuse(pair))
 
 
 def test_geotiffs_are_resampled_by_window(tmp_path, by_window):

@@ -8,7 +8,7 @@ from scenes import blur, focus_pair, noisy, texture
 from scipy import stats
 
 from fuselet import InputError, metrics
-from fuselet.metrics import grey
+from fuselet.metrics import strips
 
 
 def test_every_metric_matches_the_public_programs(shared):
@@ -30,7 +30,7 @@ def test_qabf_matches_its_definition(shape):
 def test_strips_and_workers_do_not_matter(monkeypatch):
     *sources, truth = focus_pair((200, 70))
     whole = metrics.score(sources, noisy(truth, 3), truth=truth, infrared=sources[0], workers=1)
-    monkeypatch.setattr(grey, "STRIP_PIXELS", 100)
+    monkeypatch.setattr(strips, "STRIP_PIXELS", 100)
     assert set(whole) == set(metrics.METRICS)
     assert metrics.score(sources, noisy(truth, 3), truth=truth, infrared=sources[0]) == pytest.approx(whole, abs=1e-9)
 

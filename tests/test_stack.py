@@ -11,7 +11,8 @@ from test_joint import real
 import fuselet
 from fuselet import InputError, files
 from fuselet.formats.reading import open_frames
-from fuselet.jobs.stacks import depth, stacking, survey
+from fuselet.jobs.stacks import depth, merge, stacking, survey
+from fuselet.rules.focus import Choice
 
 SHAPE = (240, 320)
 COUNT = 7
@@ -241,3 +242,12 @@ def test_a_batch_goes_on_past_a_bad_stack_and_skips_what_is_unchanged(cli, tmp_p
     second, third = run(), run("--no-align")
     assert set(first) == {"a.png", "c.png"} and first["a.png"] == second["a.png"] != third["a.png"]
     assert first["c.png"] != second["c.png"]
+
+
+def test_tiles_that_one_frame_has_to_itself_come_out_as_they_would_if_mixed(monkeypatch):
+    frames, mixed, deviation = focus_pair((300, 2600))[:2], [], merge.Merge._deviation
+    monkeypatch.setattr(merge.Merge, "_deviation", lambda *given: mixed.append(1) or deviation(*given))
+    quick, count = fuselet.stack(frames, align=False), len(mixed)
+    monkeypatch.setattr(Choice, "whole_weight", 2)
+    assert np.array_equal(fuselet.stack(frames, align=False), quick)
+    assert len(mixed) > 2 * count > 0

@@ -9,6 +9,7 @@ from fuselet.errors import InputError
 from fuselet.files.listing import Namesakes, PathLike
 from fuselet.files.options import Job
 from fuselet.formats.reading import open_together
+from fuselet.formats.writing import PNG
 from fuselet.runtime import progress
 from fuselet.runtime.cluster import workers_for
 
@@ -54,9 +55,7 @@ def require_folders(paths: Sequence[Path], output: Path, least: int) -> None:
 def output_name(name: str, sources: Sequence[Path]) -> str:
     """A lossless file name: PNG, or TIFF if the sources are TIFF or hold what PNG cannot."""
     ordinary = all(
-        frame.dtype.name in ("uint8", "uint16")
-        and frame.channels in (1, 3)
-        and frame.path.suffix.lower() not in (".tif", ".tiff")
+        PNG.holds(frame.dtype, frame.channels) and frame.path.suffix.lower() not in (".tif", ".tiff")
         for frame in open_together(sources)
     )
     return f"{name}.png" if ordinary else f"{name}.tif"

@@ -14,12 +14,14 @@ from fuselet.files.fitting import fitting_depth
 from fuselet.files.footage import Footage, open_footage, paired
 from fuselet.files.listing import entries
 from fuselet.files.options import Job
+from fuselet.files.saving import save
 from fuselet.formats.frame import Metadata
 from fuselet.formats.video_writing import CODECS, VideoWriter
-from fuselet.formats.writing import FORMATS, TIFF, Encoding
+from fuselet.formats.writing import FORMATS, PNG, TIFF, Encoding
 from fuselet.jobs.stream import Stream
 from fuselet.runtime import progress
 from fuselet.runtime.kernel import Array
+from fuselet.runtime.lazy import with_channels
 from fuselet.runtime.threads import read_ahead
 
 Write = Callable[[Array, Fraction], None]
@@ -102,7 +104,7 @@ def _folder(job: Job, output: Path, leader: Footage, files: Sequence[Path]) -> I
     names = iter(stems) if keeps_names else (f"{number:06d}" for number in count(1))
 
     def write(pixels: Array, _time: Fraction) -> None:
-        ordinary = pixels.dtype.name in ("uint8", "uint16") and pixels.shape[2:] in ((), (1,), (3,))
-        job.save(output / f"{next(names)}.{'png' if ordinary else 'tif'}", pixels)
+        ordinary = PNG.holds(pixels.dtype, with_channels(pixels).shape[2])
+        save(job, output / f"{next(names)}.{'png' if ordinary else 'tif'}", pixels)
 
     yield write

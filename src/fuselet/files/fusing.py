@@ -15,6 +15,7 @@ from fuselet.files.listing import PathLike, Paths, as_paths, entries
 from fuselet.files.loading import inherited, load, load_paths, require_same_calibration, source_paths
 from fuselet.files.map_pictures import MAP_NAMES, map_pictures
 from fuselet.files.options import Job, Options
+from fuselet.files.saving import save
 from fuselet.formats.frame import Frame
 from fuselet.formats.geo import for_display
 from fuselet.formats.reading import is_video, open_together
@@ -139,7 +140,7 @@ def _run(
         depth = fitting_depth(output, format_of(output), recipe.shape, target, gaps, metadata, job.depth)
         result = develop(recipe, levels, workers, depth, maps is not None)
         alpha = any(picture.has_alpha for picture in pictures) or (gaps and result.image.dtype.kind != "f")
-        job.save(output, result.image, for_display(metadata) if preset else metadata, result.mask, alpha, workers)
+        save(job, output, result.image, for_display(metadata) if preset else metadata, result.mask, alpha, workers)
     if maps is not None and result.maps:
         for name, picture in map_pictures(result.maps, importance):
-            job.save(Path(maps, name), picture)
+            save(job, Path(maps, name), picture)

@@ -2,33 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
-import numpy as np
-
 from fuselet.errors import InputError
-from fuselet.files.destination import atomic, check_destination
+from fuselet.files.destination import check_destination
 from fuselet.files.listing import PathLike
 from fuselet.files.settings import Settings, read_settings
-from fuselet.formats.blocks import LARGE, TILE, Blocks
-from fuselet.formats.frame import Metadata, Raster
-from fuselet.formats.geo import rescaled
-from fuselet.formats.writing import TIFF, Encoding, format_of, write
+from fuselet.formats.writing import Encoding, format_of
 from fuselet.rules.catalogue import find_rule, with_parameters
 from fuselet.rules.protocol import Rule
-from fuselet.runtime import progress
 from fuselet.runtime.cluster import workers_for
-from fuselet.runtime.kernel import Array
-from fuselet.runtime.lazy import Lazy, Pixels, windows_of, with_channels
 from fuselet.runtime.limits import parse_memory, usable_cores
-from fuselet.runtime.samples import full_scale
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.windows import Window
 
 BYTES_PER_THREAD = 400 << 20  # of a memory budget, which also has to hold the maps and the libraries
-MANY_TILES = 200
 
 
 class Options(TypedDict, total=False):
@@ -80,8 +69,11 @@ class Job:
         )
         return rule, stored.levels if self.levels is None else self.levels
 
+    def encoding(self) -> Encoding:
+        return Encoding(self.quality, self.compression)
+
     def check(self, output: Path, sources: Sequence[Path]) -> None:
-        Encoding(self.quality, self.compression)
+        self.encoding()
         format_of(output)
         check_destination(output, self.overwrite, sources)
 
@@ -95,47 +87,3 @@ class Job:
         return workers_for(
             self.workers or min(usable_cores(), max(parse_memory(self.memory) // BYTES_PER_THREAD, 1)), self.scheduler
         )
-
-    def save(
-        self,
-        output: Path,
-        image: Pixels,
-        metadata: Metadata | None = None,
-        mask: Pixels | None = None,
-        alpha: bool = False,
-        workers: Workers | None = None,
-    ) -> None:
-        """Write an array, or a lazy image as it is made. `mask` runs from 0 to 1; `alpha` says that it matters."""
-        metadata, image = metadata or Metadata(), with_channels(image)
-        is_geo = format_of(output) is TIFF and metadata.geo is not None
-        if metadata.geo:
-            gain = full_scale(image.dtype) / full_scale(metadata.geo.dtype)
-            metadata = replace(metadata, geo=rescaled(metadata.geo, gain))
-        has_mask = mask is not None if is_geo else alpha
-
-        def read(window: Window) -> tuple[Window, Raster]:
-            pixels, own = image[window.slices], None if mask is None or not has_mask else mask[window.slices]
-            return window, Raster(pixels, own if is_geo or not has_mask else _as_alpha(own, pixels))
-
-        windows = [Window.whole(image.shape[:2])]
-        if isinstance(image, Lazy):
-            large = image.shape[0] * image.shape[1] > LARGE
-            windows = windows_of(
-                replace(image, tile=(max(image.tile[0], TILE), image.tile[1]), multiple=TILE) if large else image
-            )
-        parts = (workers or Workers(1)).distribute(read, windows)
-        blocks = Blocks(
-            image.shape,
-            image.dtype,
-            has_mask,
-            progress.track(parts, "writing", len(windows)) if len(windows) > MANY_TILES else parts,
-        )
-        with atomic(output, self.overwrite) as partial:
-            write(partial, blocks, metadata, Encoding(self.quality, self.compression))
-
-
-def _as_alpha(mask: Array | None, pixels: Array) -> Array:
-    opacity = np.ones((*pixels.shape[:2], 1), np.float32) if mask is None else mask.max(axis=2, keepdims=True)
-    return (opacity if pixels.dtype.kind == "f" else np.rint(opacity * np.float64(np.iinfo(pixels.dtype).max))).astype(
-        pixels.dtype
-    )

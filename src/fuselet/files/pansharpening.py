@@ -10,7 +10,8 @@ from fuselet.files.fitting import fitting_depth
 from fuselet.files.listing import PathLike
 from fuselet.files.loading import load
 from fuselet.files.options import Job, Options
-from fuselet.formats import geo
+from fuselet.files.saving import save
+from fuselet.formats import grids
 from fuselet.formats.frame import Frame
 from fuselet.formats.reading import open_frames
 from fuselet.formats.writing import format_of
@@ -33,15 +34,15 @@ def pansharpen(pan: PathLike, multispectral: PathLike, output: PathLike, **optio
     sharp, bands = _only_frame(Path(pan)), _only_frame(Path(multispectral))
     job.check(output, [sharp.path, bands.path])
     warp, metadata = None, replace(bands.metadata, dpi=sharp.metadata.dpi, geo=None, microscopy=None)
-    if geo.is_placed(sharp) and geo.is_placed(bands):
-        sharp, bands, warp = geo.for_sharpening(sharp, bands)
-    metadata = replace(metadata, geo=geo.sharpened_place(sharp, bands))
+    if grids.is_placed(sharp) and grids.is_placed(bands):
+        sharp, bands, warp = grids.for_sharpening(sharp, bands)
+    metadata = replace(metadata, geo=grids.sharpened_place(sharp, bands))
     with job.working() as workers:
         pictures = load([sharp, bands], workers, job.memory, working_bytes=0)
         shape, gaps = (*sharp.shape, bands.channels), pictures[1].mask is not None
         depth = fitting_depth(output, format_of(output), shape, common_target(pictures[1:]), gaps, metadata, job.depth)
         result = sharpened(pictures[0], pictures[1], warp, workers, depth)
-        job.save(output, result.image, metadata, result.mask, gaps or pictures[1].has_alpha, workers)
+        save(job, output, result.image, metadata, result.mask, gaps or pictures[1].has_alpha, workers)
     return output
 
 

@@ -27,8 +27,9 @@ from fuselet.files.loading import (
     source_paths,
 )
 from fuselet.files.options import Job, Options
+from fuselet.files.saving import save
 from fuselet.formats.frame import Frame, Metadata
-from fuselet.formats.geo import cropped
+from fuselet.formats.grids import cropped
 from fuselet.formats.reading import open_frames, open_together
 from fuselet.formats.writing import TIFF, format_of
 from fuselet.jobs.pictures import Picture, require_same_size
@@ -126,7 +127,7 @@ def _stack_one(job: Job, sources: list[Path], request: Request) -> None:
         microscopy = metadata.microscopy and replace(metadata.microscopy, times=len(times))
         metadata = replace(cropped(metadata, result.window), microscopy=microscopy)
         alpha = any(digest.extremes.has_alpha for digest in digests) or (gaps and result.image.dtype.kind != "f")
-        job.save(request.output, _over_time([own.image for own in results]), metadata, results[0].mask, alpha, workers)
+        save(job, request.output, _over_time([own.image for own in results]), metadata, results[0].mask, alpha, workers)
     _save_maps(job, request, results, len(times[0]), z_step, metadata)
 
 
@@ -153,10 +154,10 @@ def _save_maps(
             if format_of(path) is TIFF
             else lambda own: coloured(own[..., 0], count)
         )
-        job.save(path, mapped(shown, _over_time([result.depth for result in results])), geometry)
+        save(job, path, mapped(shown, _over_time([result.depth for result in results])), geometry)
     if path := request.confidence:
         shown = (lambda own: own) if format_of(path) is TIFF else lambda own: np.rint(255 * own).astype(np.uint8)
-        job.save(path, mapped(shown, _over_time([result.confidence for result in results])), geometry)
+        save(job, path, mapped(shown, _over_time([result.confidence for result in results])), geometry)
 
 
 def _painted(path: Path, z_step: float | None) -> Picture:

@@ -13,6 +13,10 @@ TILE = 256  # of large TIFFs
 LARGE = 100_000_000  # pixels
 
 
+def is_large(shape: tuple[int, ...]) -> bool:
+    return shape[0] * shape[1] > LARGE
+
+
 @dataclass(frozen=True)
 class Blocks:
     shape: tuple[int, ...]
@@ -21,10 +25,6 @@ class Blocks:
     has_mask: bool
     parts: Iterable[tuple[Window, Raster]]
     """Row by row, each starting at a multiple of `TILE` if the image is large. They can be gone through once."""
-
-    @property
-    def is_large(self) -> bool:
-        return self.shape[0] * self.shape[1] > LARGE
 
     def bands(self, height: int | None = None) -> Iterator[tuple[Window, Raster]]:
         """Joined across the whole width, and if `height` is given, down to that."""

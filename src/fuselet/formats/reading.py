@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.formats import camera, dicom, geo, stills, video
+from fuselet.formats import camera, dicom, grids, stills, video
 from fuselet.formats.frame import Frame, naming
 from fuselet.runtime.limits import check_size
 
@@ -77,4 +77,4 @@ def open_together(paths: Sequence[Path]) -> list[Frame]:
     """The pictures of one job: RAW frames developed alike, and GeoTIFFs on one grid."""
     frames = [frame for path in paths for frame in open_frames(path)]
     check_size("the job", (1, 1), len(frames))
-    return geo.on_one_grid(camera.developed_alike(frames))
+    return grids.on_one_grid(camera.developed_alike(frames))

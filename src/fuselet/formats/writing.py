@@ -10,7 +10,7 @@ from PIL import Image
 
 from fuselet.errors import InputError, require_whole_number, unknown_name
 from fuselet.formats import geo, stills, tags
-from fuselet.formats.blocks import TILE, Blocks
+from fuselet.formats.blocks import TILE, Blocks, is_large
 from fuselet.formats.frame import SOFTWARE, Metadata, Raster
 from fuselet.runtime.kernel import Array
 
@@ -29,6 +29,9 @@ class Format:
     longest_side: int = 2**31 - 1
     hints: dict[str, Any] = field(default_factory=dict)
     alpha: bool = True
+
+    def holds(self, dtype: np.dtype[Any], channels: int) -> bool:
+        return dtype.name in (self.dtypes or [dtype.name]) and channels in (self.channels or [channels])
 
 
 TIFF = Format("TIFF", None, None)
@@ -114,7 +117,7 @@ def _write_lossless(path: Path, blocks: Blocks, metadata: Metadata, compression:
     ]
     spec = oiio.ImageSpec(width, height, len(names), TYPE_NAMES.get(blocks.dtype.name, blocks.dtype.name))
     spec.channelnames, spec.alpha_channel = tuple(names), bands if len(names) > bands else -1
-    if tiled := blocks.is_large and kind is TIFF:
+    if tiled := is_large(blocks.shape) and kind is TIFF:
         spec.tile_width, spec.tile_height, spec.tile_depth = TILE, TILE, 1
     hints: dict[str, Any] = {
         "compression": TIFF_COMPRESSIONS[compression] if kind is TIFF else "none",

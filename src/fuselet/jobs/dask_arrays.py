@@ -11,7 +11,7 @@ from fuselet.jobs.pictures import Masks, Picture, scanned
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Pixels, with_channels
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.windows import Window, tiles
+from fuselet.runtime.windows import Window, tile_rows
 
 CHUNK = (1024, 2048)
 Job = Callable[[list[Picture], Workers], Pixels]
@@ -43,7 +43,7 @@ def lazily(job: Job, arrays: Sequence[Any], masks: Masks, workers: int | None) -
             da.from_delayed(dask.delayed(_chunk)(developed, *window), (*window.shape, model.shape[2]), model.dtype)
             for window in row
         ]
-        for row in tiles(shape, CHUNK, 64)
+        for row in tile_rows(shape, CHUNK, 64)
     ]
     result = da.block([[[chunk] for chunk in row] for row in rows])
     return result[..., 0] if all(source.ndim == 2 for source in sources) else result

@@ -9,9 +9,9 @@ import numpy as np
 
 from fuselet.pipeline.colour import Source
 from fuselet.rules.maps import blurred, each_map
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.kernel import Array, plain
 from fuselet.runtime.lazy import Pixels, derived, mapped
-from fuselet.runtime.samples import full_scale
+from fuselet.runtime.samples import full_scale, opacity_of
 from fuselet.runtime.windows import Patch, Window
 
 FADE = 29  # pixels over which a source's own brightness gives way to the others' inside its gap
@@ -35,10 +35,7 @@ def union_of(masks: Sequence[Pixels | None]) -> Pixels | None:
     """The greatest opacity, from 0 to 1; None if a source has no gaps."""
     if any(mask is None for mask in masks):
         return None
-    return mapped(
-        lambda *own: reduce(np.maximum, (np.divide(mask, full_scale(mask.dtype), dtype=np.float32) for mask in own)),
-        *masks,
-    )
+    return mapped(lambda *own: reduce(np.maximum, map(opacity_of, own)), *masks)
 
 
 def blank_gaps(image: Array, union: Array, originals: Sequence[Array]) -> Array:
@@ -75,13 +72,10 @@ def _filled(sources: Sequence[Source], masks: Sequence[Pixels | None], k: int, t
 
 def _planes(source: Source, mask: Pixels | None, window: Window) -> tuple[Array, Array]:
     """(C, h, w) values in 0…1, which are 0 in the gaps, and their opacity."""
-
-    def scaled(pixels: Pixels, black: float, span: float) -> Array:
-        with np.errstate(all="ignore"):  # anything may lie under a mask
-            return np.moveaxis((pixels[window.slices] - np.float64(black)) / span, 2, 0).astype(np.float32, order="C")
-
-    cover = np.ones((1, *window.shape), np.float32) if mask is None else scaled(mask, 0, full_scale(mask.dtype))
-    return np.where(cover > 0, scaled(source.pixels, source.units.black, source.units.span), 0), cover
+    cover = np.ones((*window.shape, 1), np.float32) if mask is None else opacity_of(mask[window.slices])
+    cover = plain(np.moveaxis(cover, 2, 0))
+    with np.errstate(all="ignore"):  # anything may lie under a mask
+        return np.where(cover > 0, source.channels(window), 0), cover
 
 
 def _spread(values: Array, known: Array) -> Array:

@@ -23,9 +23,9 @@ from fuselet.pipeline.colour import Source
 from fuselet.rules.maps import blurred, resized
 from fuselet.runtime.kernel import Array, plain
 from fuselet.runtime.lazy import Lazy, realised
-from fuselet.runtime.samples import full_scale
+from fuselet.runtime.samples import exact_type, opacity_of
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.windows import Patch, Window, read_mirrored, tiles
+from fuselet.runtime.windows import Patch, Window, tiles
 
 MARGIN = 20  # multispectral pixels: the reach of the filters, the regression and the interpolation
 PRIOR = 0.5  # the weight of the whole image's regression, in units of its mean power
@@ -63,10 +63,7 @@ def sharpened(pan: Picture, bands: Picture, warp: Array | None, workers: Workers
     prepared = in_common_units([bands])
     job = Sharpener(in_common_units([pan]).sources[0], prepared.sources[0], warp)
     side = 2 * max(round(256 * job.ratio), 16)
-    sums = np.sum(
-        list(workers.distribute(job.sums, [window for row in tiles(bands.shape, (side, side), 2) for window in row])),
-        axis=0,
-    )
+    sums = np.sum(list(workers.distribute(job.sums, tiles(bands.shape, (side, side), 2))), axis=0)
     target = prepared.target.at_depth(depth)
     mask = (
         None
@@ -80,7 +77,7 @@ def sharpened(pan: Picture, bands: Picture, warp: Array | None, workers: Workers
 
 def _mask(bands: Picture, warp: Array, window: Window) -> Array:
     assert bands.mask is not None
-    return warped(bands.mask, warp, window, cv2.INTER_NEAREST) / np.float32(full_scale(bands.mask.dtype))
+    return opacity_of(warped(bands.mask, warp, window, cv2.INTER_NEAREST))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +93,8 @@ class Sharpener:
     def sums(self, tile: Window) -> Array:
         """The pan band's power, then its product with each band."""
         window = self._around(tile)
-        return (
-            Patch(_products(self._coarse(window)), window.top // 2, window.left // 2)
-            .crop(tile.coarser(2))
-            .sum(axis=(1, 2), dtype=np.float64)
-        )
+        products = Patch(_products(self._coarse(window)), window.top // 2, window.left // 2)
+        return products.crop(tile.coarser(2)).sum(axis=(1, 2), dtype=np.float64)
 
     def read(self, prior: Array, target: Target, pan: Picture, mask: Lazy | None, tile: Window) -> Array:
         window = self._around(landing(self.warp, tile, 1, self.bands.pixels.shape[:2]))
@@ -112,18 +106,17 @@ class Sharpener:
         def enlarged(plane: Array, method: int = cv2.INTER_CUBIC) -> Array:
             return warped(plane[..., None], local, tile, method)[..., 0]
 
-        detail = _scaled(self.pan, tile)[0] - enlarged(coarse[0])
+        detail = self.pan.channels(tile)[0] - enlarged(coarse[0])
         if pan.mask is not None:  # without the pan band, the bands are only enlarged
             detail *= pan.mask[tile.slices][..., 0] > 0
         image = np.empty((*tile.shape, len(gains)), target.dtype)
-        real = np.result_type(target.dtype, np.float32).type
+        span, black = map(exact_type(target.dtype), (target.units.span, target.units.black))
         for band, gain in enumerate(gains):
-            values = (enlarged(coarse[band + 1]) + enlarged(gain, cv2.INTER_LINEAR) * detail) * real(
-                target.units.span
-            ) + real(target.units.black)
-            image[..., band] = (
-                values if target.dtype.kind == "f" else np.rint(np.clip(values, *target.limits, out=values))
-            )
+            values = enlarged(coarse[band + 1]) + enlarged(gain, cv2.INTER_LINEAR) * detail
+            values = values * span + black
+            if target.dtype.kind != "f":
+                np.rint(np.clip(values, *target.limits, out=values), out=values)
+            image[..., band] = values
         if mask is not None:
             np.copyto(image, np.nan if target.dtype.kind == "f" else 0, where=mask.read(tile) == 0)
         return image
@@ -137,7 +130,7 @@ class Sharpener:
         """The pan band averaged over each multispectral pixel, then the bands."""
         inverse = np.linalg.inv(self.warp)
         under = landing(inverse, window, 2 + int(1 / self.ratio), self.pan.pixels.shape[:2])
-        pan, widths = _scaled(self.pan, under)[0], np.linalg.norm(inverse[:2, :2], axis=1).round(3)
+        pan, widths = self.pan.channels(under)[0], np.linalg.norm(inverse[:2, :2], axis=1).round(3)
         # Reading between boxes is an exact average only if they are whole pixels wide, so split coarse pixels.
         split = 1 if np.allclose(widths, widths.round(), atol=0.02) else int(np.ceil(6 / widths.min()))
         across, down = (
@@ -152,20 +145,12 @@ class Sharpener:
             @ shifting(-under.left, -under.top)
         )
         reduced = warped(smooth[..., None], centred @ inverse, window, cv2.INTER_LINEAR)
-        return np.concatenate([reduced[None, ..., 0], _scaled(self.bands, window)])
+        return np.concatenate([reduced[None, ..., 0], self.bands.channels(window)])
 
 
 def _products(planes: Array) -> Array:
     """Of each plane's finest coefficients with the first's, summed over the orientations."""
-    parts = bands_of(bank(DEFAULT_FILTERS, 1), Patch(plain(planes)), Window.whole(planes.shape).coarser(2)).view(
-        np.float32
-    )
+    cells = Window.whole(planes.shape).coarser(2)
+    parts = bands_of(bank(DEFAULT_FILTERS, 1), Patch(plain(planes)), cells).view(np.float32)
     products = np.einsum("kbyx,byx->kyx", parts, parts[0])
     return products[..., ::2] + products[..., 1::2]
-
-
-def _scaled(source: Source, window: Window) -> Array:
-    """(C, h, w) in 0…1."""
-    block = np.moveaxis(read_mirrored(source.pixels, window), 2, 0)
-    real = np.result_type(block, np.float32).type
-    return plain((block - real(source.units.black)) * real(1 / source.units.span))

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError
-from fuselet.runtime.kernel import Array, plain
+from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Lazy, Pixels, windows_of
 from fuselet.runtime.limits import check_size
-from fuselet.runtime.samples import full_scale
+from fuselet.runtime.samples import full_scale, native, opacity_of
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Shape, Window, strips
 
@@ -104,15 +104,11 @@ def scanned(
 
     def opacity(window: Window) -> Array:
         mask = piece(window).mask
-        own = np.float32(1) if mask is None else np.divide(mask, full_scale(mask.dtype), dtype=np.float32)
+        own = np.float32(1) if mask is None else opacity_of(mask)
         return np.broadcast_to(own, (*window.shape, max(masks)))
 
     corner, corner_mask = read(Window(0, 1, 0, 1))
-    pixels = Lazy(
-        (*shape, corner.shape[2]),
-        corner.dtype.newbyteorder("="),
-        lambda window: plain(read(window)[0], corner.dtype.newbyteorder("=")),
-    )
+    pixels = Lazy((*shape, corner.shape[2]), native(corner).dtype, lambda window: native(read(window)[0]))
     scans, masks = zip(*workers.distribute(look, windows_of(pixels)), strict=True)
     ends = [end for scan in scans for end in scan.range or ()]
     scan = Scan((min(ends), max(ends)) if ends else None, all(scan.is_grey for scan in scans))
@@ -178,7 +174,7 @@ def _as_array(pixels: Any, name: str) -> Array:
             "with at least one pixel"
         )
     check_size(name, array.shape)
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    return native(array)
 
 
 def _as_mask(mask: Array, pixels: Array, name: str) -> Array:

@@ -15,12 +15,12 @@ from fuselet.jobs.aligning import aligned
 from fuselet.jobs.ghosts import without_ghosts
 from fuselet.jobs.pictures import Picture
 from fuselet.jobs.sources import Prepared, Target, as_sources, common_dtype, in_common_units, uses_full_scale
-from fuselet.pipeline.colour import Units
+from fuselet.pipeline.colour import Source, Units, luminance_shares
 from fuselet.rules.history import STILL, History
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Lazy, Pixels, every, mapped, with_channels
-from fuselet.runtime.samples import RGB, full_scale
-from fuselet.runtime.windows import strips
+from fuselet.runtime.samples import full_scale
+from fuselet.runtime.windows import Window, strips
 
 INFRARED_WORDS = frozenset(["ir", "infrared", "inf", "thermal", "lwir", "mwir", "tir"])
 INFRARED_SPAN = 0.8  # of the display's range, so that the scenery does not outweigh the visible picture's
@@ -143,7 +143,11 @@ def _stretched(picture: Picture) -> tuple[Picture, Units]:
     def in_grey(pixels: Array) -> Array:
         if picture.is_grey:
             return np.ascontiguousarray(pixels[..., :1], pixels.dtype if pixels.dtype == np.uint8 else np.float32)
-        return np.average(pixels, 2, RGB if picture.channels == 3 else None, keepdims=True).astype(np.float32)
+        grey, shares = np.empty(pixels.shape[:2], np.float32), luminance_shares(picture.channels)
+        Source(pixels.astype(np.float32) if pixels.dtype == np.float16 else pixels, Units(0, 1), shares, True).read(
+            Window.whole(grey.shape), grey
+        )
+        return grey[..., None]
 
     grey = _tamed(picture, in_grey)
     ends = [cv2.minMaxLoc(cv2.medianBlur(grey[strip.slices], 3))[:2] for strip in strips(picture.shape, 1 << 22)]
@@ -197,5 +201,6 @@ def _windowed_scan(picture: Picture) -> tuple[Picture, Units]:
     else:
         white = float(np.quantile(every(values, 1 + max(picture.shape) // 512), 0.999))
         units = Units(low, white if white > low else max(high, low + 1))
-    values = mapped(lambda own: np.clip(own, units.black, units.white), values)
+    # In place, since `_tamed` gives a copy.
+    values = mapped(lambda own: np.clip(own, units.black, units.white, out=own), values)
     return replace(picture, pixels=values[..., 0] if picture.pixels.ndim == 2 else values), units

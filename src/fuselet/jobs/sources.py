@@ -9,9 +9,9 @@ import numpy as np
 from fuselet.errors import InputError
 from fuselet.jobs.gaps import with_gaps_filled
 from fuselet.jobs.pictures import Picture, same_size
-from fuselet.pipeline.colour import Source, Units
+from fuselet.pipeline.colour import Source, Units, luminance_shares
 from fuselet.runtime.lazy import mapped, with_channels
-from fuselet.runtime.samples import RGB, full_scale
+from fuselet.runtime.samples import full_scale
 
 DEPTHS: dict[int, np.dtype[Any]] = {8: np.dtype(np.uint8), 16: np.dtype(np.uint16), 32: np.dtype(np.float32)}
 
@@ -101,7 +101,7 @@ def as_source(picture: Picture, units: Units, rgb: bool) -> Source:
     pixels = mapped(lambda own: own.astype(np.float32), pixels) if pixels.dtype == np.float16 else pixels
     if picture.is_grey:
         return Source(pixels, units, (1.0, 0.0, 0.0)[:channels], is_colour=False)
-    return Source(pixels, units, RGB if channels == 3 and rgb else (1 / channels,) * channels, is_colour=True)
+    return Source(pixels, units, luminance_shares(channels, rgb), is_colour=True)
 
 
 def integer_limits(dtype: np.dtype[Any]) -> tuple[float, float]:

@@ -5,7 +5,7 @@ import numpy as np
 
 from fuselet.metrics.division import quotient, ratio
 from fuselet.metrics.strips import Bordered, Image, summed
-from fuselet.runtime.kernel import Array, kernel
+from fuselet.runtime.kernel import Array, inlined, kernel
 from fuselet.runtime.threads import Workers
 
 SOBEL, PREWITT = (1.0, 2.0, 1.0), (1.0, 1.0, 1.0)
@@ -60,7 +60,7 @@ def petrovic(images: list[Image], workers: Workers) -> dict[str, float]:
 # The C library's exp and arctan keep a loop scalar. These series are good to 1e-10 on the ranges used.
 
 
-@kernel
+@inlined
 def _exp(x: float) -> float:
     small, value = x / 256, 1.0
     for order in range(8, 0, -1):
@@ -70,7 +70,7 @@ def _exp(x: float) -> float:
     return value
 
 
-@kernel
+@inlined
 def _angle(along: float, down: float, size: float) -> float:
     """arctan(−down / along) in quarter turns, and 1 where along is 0."""
     half_tangent, series = min(abs(along), abs(down)) / (size + max(abs(along), abs(down)) + TINY), 0.0

@@ -96,7 +96,7 @@ def _filtered(images: list[Image], curve: Callable[[Array], Array], workers: Wor
         for own in spectra:
             own[window.slices] = np.fft.ifft(np.fft.fft(own[window.slices].T.copy()) * response).T
 
-    workers.map(filter_columns, tiles(spectra[0].shape, (height, COLUMNS))[0])
+    workers.map(filter_columns, tiles(spectra[0].shape, (height, COLUMNS)))
     return [_RowSpectra(own, images[0].shape) for own in spectra]
 
 

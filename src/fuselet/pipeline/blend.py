@@ -24,6 +24,7 @@ from fuselet.rules.maps import sampled
 from fuselet.rules.protocol import Level, Rule
 from fuselet.runtime.kernel import Array, kernel, plain
 from fuselet.runtime.lanes import LANES, load, repeated, store
+from fuselet.runtime.memory import empty
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Window
 
@@ -60,11 +61,8 @@ class Blend:
             self.terms.append(chroma)
         self.coarser = self._lowpass_change()
         for stage in reversed(layout.stages[1:]):
-            finer = np.empty((len(self.coarser), *layout.cells(stage.start - 2)), np.float32)
-            workers.map(
-                partial(self._ascend_into, finer, stage),
-                [cells for row in layout.tiles(stage, self.reach) for cells in row],
-            )
+            finer = empty((len(self.coarser), *layout.cells(stage.start - 2)))
+            workers.map(partial(self._ascend_into, finer, stage), layout.tiles(stage, self.reach))
             self.coarser = finer
         if self.plan.retouch:
             self.plan.retouch(self.luminance.lowpasses[layout.grid][self.base], self.coarser)

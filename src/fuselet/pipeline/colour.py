@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array, Real, flat_rows, inlined, kernel, scratch, unsigned
+from fuselet.runtime.kernel import Array, Real, flat_rows, inlined, kernel, plain, scratch, unsigned
 from fuselet.runtime.lanes import LANES, load, prefetch, repeated, store
 from fuselet.runtime.lazy import Pixels, mapped
-from fuselet.runtime.samples import exact_type
+from fuselet.runtime.samples import RGB, exact_type
 from fuselet.runtime.windows import Shape, Window, read_mirrored
 
 
@@ -61,6 +61,11 @@ class Source:
         scaling = real(self.units.black), real(1 / self.units.span)
         _to_planes(*self._block(window), window.shape, scaling, self._shares, chroma, subtract, out.ravel())
 
+    def channels(self, window: Window) -> Array:
+        """(C, h, w) in 0…1."""
+        block, real = np.moveaxis(read_mirrored(self.pixels, window), 2, 0), exact_type(self.pixels.dtype)
+        return plain((block - real(self.units.black)) * real(1 / self.units.span))
+
     def changed(
         self, window: Window, change: Array, units: Units, limits: tuple[float, float], dtype: np.dtype[Any]
     ) -> Array:
@@ -79,6 +84,10 @@ class Source:
 
     def _block(self, window: Window) -> tuple[Array, int]:
         return flat_rows(read_mirrored(self.pixels, window))
+
+
+def luminance_shares(channels: int, rgb: bool = True) -> tuple[float, ...]:
+    return RGB if channels == 3 and rgb else (1 / channels,) * channels
 
 
 @kernel

@@ -60,5 +60,5 @@ class Layout:
         rows *= max(columns // self.cells(stage[-1])[1], 1)  # a narrow picture's tiles are as large as a wide one's
         return max(rows, SPAN * reach), max(columns, SPAN * reach)
 
-    def tiles(self, stage: range, reach: int | None) -> list[list[Window]]:
+    def tiles(self, stage: range, reach: int | None) -> list[Window]:
         return tiles(self.cells(stage[-1]), self.tile_shape(stage, reach))

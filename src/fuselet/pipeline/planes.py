@@ -73,7 +73,7 @@ class Planes:
         return measures
 
     def _descend_stage(self, workers: Workers, rule: Rule | None, stage: range, lowpass: Array) -> dict[int, Measures]:
-        grid, shape = self.layout.tiles(stage, 0), (self.count, *self.layout.cells(stage[-1]))
+        windows, shape = self.layout.tiles(stage, 0), (self.count, *self.layout.cells(stage[-1]))
         activities = {level: empty(shape) for level in stage if rule and rule.needs_activity}
 
         def keep(cells: Window, found: Found) -> dict[int, Measures]:
@@ -83,11 +83,11 @@ class Planes:
             return found.measures
 
         # Coarser stages read whole low-pass images, which are not worth sending to a cluster.
-        find, windows = partial(self._descend_tile, stage, rule), [cells for row in grid for cells in row]
-        pieces = workers.gather(find, keep, windows, here=stage.start > 1)
+        pieces = workers.gather(partial(self._descend_tile, stage, rule), keep, windows, here=stage.start > 1)
         self.lowpasses[stage[-1]] = lowpass
         self.activities |= activities
-        return {level: _mosaic([piece[level] for piece in pieces], len(grid[0])) for level in pieces[0]}
+        columns = sum(cells.top == 0 for cells in windows)
+        return {level: _mosaic([piece[level] for piece in pieces], columns) for level in pieces[0]}
 
     def _descend_tile(self, stage: range, rule: Rule | None, cells: Window) -> Found:
         layout, last = self.layout, stage[-1]

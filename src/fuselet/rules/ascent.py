@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array, Real, kernel, plain, unsigned
+from fuselet.runtime.kernel import Array, Real, inlined, kernel, plain, unsigned
 
 CAUCHY_SUM, STABLE_SUM, CAUCHY_PRIOR, GGD_PRIOR = range(4)
 RUN = 64
@@ -55,7 +55,7 @@ def climb(values: Array, law: Law, window: int, rate: float, tolerance: float) -
 # The C library's log and exp keep a loop scalar. These are good to single precision.
 
 
-@kernel
+@inlined
 def _log(x: Real) -> Real:
     bits = single(x).view(np.int32)
     exponent = np.int32(bits - 0x3F3504F3) >> 23  # leaves a mantissa between √½ and √2
@@ -65,7 +65,7 @@ def _log(x: Real) -> Real:
     return single(np.int32(exponent)) * single(np.log(2)) + z * series
 
 
-@kernel
+@inlined
 def _exp(x: Real) -> Real:
     twos = min(max(single(x) * single(1 / np.log(2)), single(-120)), single(120))
     whole = np.rint(twos)
@@ -75,7 +75,7 @@ def _exp(x: Real) -> Real:
     return series * np.int32((np.int32(whole) + 127) << 23).view(single)
 
 
-@kernel
+@inlined
 def _look_up(table: Array, row: int, position: Real) -> Real:
     """Interpolate at a position from 0 to 1."""
     place = min(max(position, single(0)), single(1 - 1e-6)) * single(TABLE - 1)
@@ -84,7 +84,7 @@ def _look_up(table: Array, row: int, position: Real) -> Real:
     return table[row, index] + (place - below) * (table[row, index + unsigned(1)] - table[row, index])
 
 
-@kernel
+@inlined
 def _mix(weights: Array, values: Array, out: Array) -> None:
     out[:] = 0
     for k in range(len(weights)):
@@ -92,7 +92,7 @@ def _mix(weights: Array, values: Array, out: Array) -> None:
             out[x] += weights[k, x] * values[k, x]
 
 
-@kernel
+@inlined
 def _cauchy_slopes(weights: Array, sample: Array, scale: Array, mixed: Array, spread: Array, slopes: Array) -> None:
     _mix(weights, scale, spread)
     for k in range(len(weights)):
@@ -101,7 +101,7 @@ def _cauchy_slopes(weights: Array, sample: Array, scale: Array, mixed: Array, sp
             slopes[k, x] = (along + along) / (mixed[x] * mixed[x] + spread[x] * spread[x]) - scale[k, x] / spread[x]
 
 
-@kernel
+@inlined
 def _stable_slopes(
     weights: Array, sample: Array, scale: Array, mixed: Array, alpha: Real, table: Array, work: Array, slopes: Array
 ) -> None:
@@ -122,7 +122,7 @@ def _stable_slopes(
             slopes[k, x] = pull[x] * sample[k, x] + rest[x] * slopes[k, x]
 
 
-@kernel
+@inlined
 def _prior_slopes(
     weights: Array, samples: Array, step: int, mixed: Array, kind: int, table: Array, work: Array, slopes: Array
 ) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.windows import Shape, Window, tiles
+from fuselet.runtime.windows import Shape, Window, tile_rows, tiles
 
 Pixels = Any  # an array or a `Lazy`; code that only slices it by rows and columns serves both
 
@@ -40,7 +40,7 @@ def with_channels(image: Pixels) -> Pixels:
 
 def windows_of(image: Pixels) -> list[Window]:
     tile, multiple = (image.tile, image.multiple) if isinstance(image, Lazy) else (TILE, 1)
-    return [window for row in tiles(image.shape[:2], tile, multiple) for window in row]
+    return tiles(image.shape[:2], tile, multiple)
 
 
 def realised(image: Pixels, workers: Workers | None = None) -> Pixels:
@@ -78,7 +78,7 @@ def every(image: Pixels, step: int) -> Array:
     """Each `step`th pixel of each `step`th row."""
     if not isinstance(image, Lazy):
         return image[::step, ::step]
-    rows = tiles((image.shape[0], image.shape[1]), image.tile, step)
+    rows = tile_rows((image.shape[0], image.shape[1]), image.tile, step)
     return np.vstack([np.hstack([image.read(window)[::step, ::step].copy() for window in row]) for row in rows])
 
 

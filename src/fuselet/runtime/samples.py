@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fuselet.runtime.kernel import Array
+
 RGB = (0.298936, 0.587043, 0.114021)  # each channel's share of the luminance
 
 
@@ -15,3 +17,13 @@ def full_scale(dtype: np.dtype[Any]) -> float:
 def exact_type(*dtypes: np.dtype[Any]) -> Any:
     """The narrower float that holds these types' values."""
     return np.result_type(np.float32, *dtypes).type
+
+
+def opacity_of(mask: Array) -> Array:
+    """From 0 to 1, for booleans or an alpha channel."""
+    return np.divide(mask, full_scale(mask.dtype), dtype=np.float32)
+
+
+def native(samples: Array) -> Array:
+    """In this machine's byte order, and not marked with any: OpenImageIO refuses such a mark."""
+    return samples.astype(samples.dtype.name, copy=False).view(samples.dtype.name)

@@ -89,7 +89,7 @@ class Patch(NamedTuple):
         return self.values[..., top : top + height, left : left + width]
 
 
-def tiles(shape: Shape, largest: Shape, multiple: int = 1) -> list[list[Window]]:
+def tile_rows(shape: Shape, largest: Shape, multiple: int = 1) -> list[list[Window]]:
     """Rows of nearly equal windows that cover a grid. They never depend on the number of workers."""
 
     def spans(length: int, most: int) -> list[tuple[int, int]]:
@@ -101,9 +101,13 @@ def tiles(shape: Shape, largest: Shape, multiple: int = 1) -> list[list[Window]]
     return [[Window(*rows, *span) for span in columns] for rows in spans(shape[0], largest[0])]
 
 
+def tiles(shape: Shape, largest: Shape, multiple: int = 1) -> list[Window]:
+    return [window for row in tile_rows(shape, largest, multiple) for window in row]
+
+
 def strips(shape: Shape, area: int) -> list[Window]:
     """Full-width windows of about `area` samples each."""
-    return [row[0] for row in tiles(shape, (max(area // shape[1], 1), shape[1]))]
+    return tiles(shape, (max(area // shape[1], 1), shape[1]))
 
 
 def read_mirrored(image: Any, window: Window) -> Array:

@@ -19,7 +19,7 @@ from fuselet.rules.maps import sampled
 from fuselet.runtime import progress
 from fuselet.runtime.kernel import Array, Real, flat_rows, kernel, plain, unsigned
 from fuselet.runtime.lazy import Lazy, Pixels
-from fuselet.runtime.samples import exact_type, full_scale
+from fuselet.runtime.samples import exact_type, opacity_of
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Window, tiles
 
@@ -69,7 +69,7 @@ class Merge:
 
     def in_turn(self, load: Callable[[int], Loaded], workers: Workers) -> tuple[Array, Array | None]:
         """The same, holding one frame while the next is decoded."""
-        grid = [tile for row in tiles(self.window.shape, TILE) for tile in row]
+        grid = tiles(self.window.shape, TILE)
         sums: dict[Window, tuple[Array, Array]] = {}  # small blocks reuse the memory that the survey freed
         union = np.zeros((*self.window.shape, 1), np.float32) if self.fallbacks else None
 
@@ -102,7 +102,7 @@ class Merge:
         if mask is None:
             return np.ones((*tile.shape, 1), np.float32)
         moved = warped(mask, self.warps[index], tile.shifted(self.window.top, self.window.left), cv2.INTER_NEAREST)
-        return np.divide(moved.min(axis=2, keepdims=True), full_scale(mask.dtype), dtype=np.float32)
+        return opacity_of(moved.min(axis=2, keepdims=True))
 
     def _add(self, frame: Loaded, tile: Window, mean: Array, total: Array) -> None:
         index, source, mask = frame

@@ -20,7 +20,7 @@ from fuselet.jobs.stacks import hot_pixels
 from fuselet.jobs.stacks.depth import depth_of, repainted
 from fuselet.jobs.stacks.merge import Loaded, Merge
 from fuselet.jobs.stacks.survey import conformed, survey_stack
-from fuselet.pipeline.colour import Source, Units
+from fuselet.pipeline.colour import Source, Units, luminance_shares
 from fuselet.rules.catalogue import find_rule
 from fuselet.rules.focus import Choice, Focus
 from fuselet.rules.maps import blurred, sampled
@@ -28,7 +28,7 @@ from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Lazy, Pixels, realised, with_channels
 from fuselet.runtime.limits import check_size
-from fuselet.runtime.samples import RGB, full_scale
+from fuselet.runtime.samples import full_scale
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Window
 
@@ -216,7 +216,7 @@ class Stack:
         if any(warp is not None for warp in self.warps):
             pixels = hot_pixels.patched(pixels, self.survey.hot)
         gain, units, channels = float(self.gains[index].mean()), self.target.units, frame.channels
-        shares = RGB if channels == 3 and frame.rgb else (1 / channels,) * channels
+        shares = luminance_shares(channels, frame.rgb)
         return index, Source(pixels, Units(units.black / gain, units.white / gain), shares, channels > 1), frame.mask
 
     def _warped(self, index: int) -> Picture:
