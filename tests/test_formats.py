@@ -343,3 +343,19 @@ def test_a_small_file_that_claims_to_be_enormous_is_refused_under_a_memory_cap(c
     )
     (line,) = done.stderr.splitlines()
     assert done.returncode == 2 and "a.png" in line and ("too large" in line or "damaged" in line)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_tiles_of_doubles_are_read_exactly(tmp_path, compression):
+    pixels = np.random.default_rng(0).uniform(0, 1e12, (40, 50))
+    tifffile.imwrite(tmp_path / "a.tif", pixels, tile=(16, 16), compression=compression, metadata=None)
+    assert np.array_equal(open_frames(tmp_path / "a.tif")[0].decode().pixels[..., 0], pixels)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "cause"), [((5, 32, 32), "u1", "a volume"), ((32, 32), "i8", "64-bit integers")]
+)
+def test_a_tiff_that_cannot_be_read_rightly_is_refused(tmp_path, shape, dtype, cause):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros(shape, dtype), volumetric=len(shape) > 2, metadata=None)
+    with pytest.raises(InputError, match=rf"a\.tif holds {cause}"):
+        open_frames(tmp_path / "a.tif")

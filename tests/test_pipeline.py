@@ -7,7 +7,7 @@ from scenes import difference, focus_pair, luminance, psnr, texture
 
 import fuselet
 from fuselet.pipeline import layout
-from fuselet.rules import RULES, Rule, winners
+from fuselet.rules import RULES, Max, Rule, winners
 
 
 @pytest.fixture
@@ -137,3 +137,22 @@ def test_wrongly_shaped_weights_are_explained():
 def test_bad_arguments_say_what_to_do(sources, options, message):
     with pytest.raises(fuselet.InputError, match=message):
         fuselet.fuse(sources, **options)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_subclass_of_a_built_in_rule_need_not_keep_its_sum(channels):
+    class Halved(Max):
+        def weigh(self, level):
+            return super().weigh(level) / 2
+
+    class FromScratch(Rule):
+        def weigh(self, level):
+            return winners(level.magnitudes) / 2
+
+    sources = focus_pair(channels=channels)[:2]
+    assert np.array_equal(fuselet.fuse(sources, Halved()), fuselet.fuse(sources, FromScratch()))
+
+
+def test_a_score_of_nan_loses():
+    scores = np.array([[np.nan, 1, 2], [1, np.nan, 2], [0, 0, np.nan]], np.float32)
+    assert winners(scores).tolist() == [[0, 1, 0.5], [1, 0, 0.5], [0, 0, 0]]

@@ -2,6 +2,10 @@
 
 Each row of the image is filtered along its length, into a ring of the last few rows. Filtering down the ring then
 gives a row of results, so no intermediate image exists. Complex subbands are written as flat real arrays.
+
+    phases   one row, as `step` runs `pitch` apart      `along` holds where each of a matrix's columns starts
+    ring     `depth` rows `slot` apart, each holding    `down` holds where each row starts, oldest first
+             four vectors for every `LANES` cells
 """
 
 import numpy as np

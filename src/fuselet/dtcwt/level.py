@@ -10,7 +10,7 @@ import numpy as np
 from fuselet.dtcwt.analysis import analyse
 from fuselet.dtcwt.banks import Bank
 from fuselet.dtcwt.synthesis import synthesise
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.kernel import Array, flat
 from fuselet.runtime.memory import empty
 from fuselet.runtime.windows import Patch, Window
 
@@ -69,4 +69,6 @@ def magnitudes_of(bank: Bank, planes: Patch, cells: Window) -> Array:
 
 def _flat(planes: Array | None, like: Array) -> Array:
     """A row of real numbers for each plane."""
-    return np.empty((len(like), 0), like.dtype) if planes is None else planes.reshape(len(like), -1).view(like.dtype)
+    return (
+        np.empty((len(like), 0), like.dtype) if planes is None else flat(planes).reshape(len(like), -1).view(like.dtype)
+    )

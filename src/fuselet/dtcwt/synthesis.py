@@ -1,4 +1,8 @@
-"""The kernel for one level of the inverse transform, which works through a ring of rows as `analysis.py` does."""
+"""The kernel for one level of the inverse transform, which works through a ring of rows as `analysis.py` does.
+
+cells    one row of cells, as a run for each of their 4×4 values, `pitch` apart
+ring     `depth` rows of cells that have been filtered along, each as four rows of samples, `slot` apart
+"""
 
 import numpy as np
 

@@ -11,13 +11,14 @@ from fuselet.files.loading import load_paths
 from fuselet.jobs.enhancement import enhance
 from fuselet.jobs.fusion import fuse
 from fuselet.jobs.pictures import Picture, same_size
+from fuselet.jobs.presets import INFRARED_WORDS
 from fuselet.metrics.catalogue import score
 from fuselet.rules.protocol import Rule
 from fuselet.runtime.kernel import Array
 
 JOBS = ("fuse", "enhance")
 ROLES = {
-    **dict.fromkeys(["ir", "infrared", "inf", "thermal", "lwir"], "infrared"),
+    **dict.fromkeys(INFRARED_WORDS, "infrared"),
     **dict.fromkeys(["vi", "vis", "visible", "rgb"], "visible"),
     **dict.fromkeys(["night", "foreground"], "foreground"),
     **dict.fromkeys(["day", "background"], "background"),

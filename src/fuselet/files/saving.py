@@ -14,7 +14,7 @@ from fuselet.formats.writing import TIFF, format_of, write
 from fuselet.runtime import progress
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Lazy, Pixels, windows_of, with_channels
-from fuselet.runtime.samples import full_scale
+from fuselet.runtime.samples import full_scale, opaque
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Window
 
@@ -59,5 +59,5 @@ def _windows(image: Pixels) -> list[Window]:
 
 def _as_alpha(mask: Array | None, pixels: Array) -> Array:
     opacity = np.ones((*pixels.shape[:2], 1), np.float32) if mask is None else mask.max(axis=2, keepdims=True)
-    scaled = opacity * np.float64(1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max)
+    scaled = opacity * np.float64(opaque(pixels.dtype))
     return (scaled if pixels.dtype.kind == "f" else np.rint(scaled)).astype(pixels.dtype)

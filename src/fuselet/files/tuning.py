@@ -91,9 +91,8 @@ def tune(
     best = with_parameters(start, changes)
 
     def means(names: list[str]) -> tuple[float, float]:
-        return float(np.mean([before[name] for name in names])), float(
-            np.mean([score(scenes[name](), best) for name in names])
-        )
+        after = [score(scenes[name](), best) for name in names]
+        return float(np.mean([before[name] for name in names])), float(np.mean(after))
 
     values = {item.name: getattr(best, item.name) for item in fields(start)}
     stored = Settings(

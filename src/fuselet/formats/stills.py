@@ -17,7 +17,7 @@ from fuselet.formats.frame import Frame, Metadata, Raster, damaged, decoding
 from fuselet.formats.tags import read_tags
 from fuselet.runtime.kernel import Array
 from fuselet.runtime.limits import MOST_FRAMES, check_size
-from fuselet.runtime.samples import full_scale
+from fuselet.runtime.samples import opaque
 
 DTYPES = {"half": "float16", "float": "float32", "double": "float64", "int": "int32", "uint": "uint32"}
 PER_INCH = {"in": 1, "inch": 1, "cm": 2.54, "m": 0.0254, "meter": 0.0254}
@@ -61,7 +61,7 @@ def without_alpha(pixels: Array, alpha: int | None, premultiplied: bool = False)
         return Raster(pixels)
     colour, opacity = np.delete(pixels, alpha, axis=2), pixels[..., alpha : alpha + 1].copy()
     if premultiplied:
-        full = full_scale(pixels.dtype)
+        full = opaque(pixels.dtype)
         partly = (opacity[..., 0] > 0) & (opacity[..., 0] < full)
         straight = colour[partly] * (full / opacity[partly])
         colour[partly] = straight if pixels.dtype.kind == "f" else np.minimum(np.rint(straight), full)

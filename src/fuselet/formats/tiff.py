@@ -5,6 +5,7 @@ from pathlib import Path
 
 import tifffile
 
+from fuselet.errors import InputError
 from fuselet.formats import camera, geo, microscopy, stills
 from fuselet.formats.frame import Frame, damaged, decoding
 from fuselet.formats.tiff_windows import windows_of
@@ -12,7 +13,7 @@ from fuselet.runtime.limits import check_size
 
 GEO_TAGS = (33550, 33922, 34264, 34735, 42113, 50844)  # scale, tie points, matrix, keys, nodata, RPCs
 DNG_TAG = 50706
-RAW_COLOURS = (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
+PLAIN_COLOURS = (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
 NOT_IN_OPENIMAGEIO = ("ZSTD", "LZMA", "WEBP", "JPEG2000", "JPEGXL", "LERC", "PNG")
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its complaints become our errors
@@ -32,11 +33,19 @@ def open_frames(path: Path) -> list[Frame]:
             raise damaged(path)
         if file.is_ome or file.is_imagej or file.is_lsm or (file.is_shaped and "Z" in file.series[0].axes):
             return microscopy.open_frames(path, file)
-        packed_planes = first.planarconfig == tifffile.PLANARCONFIG.SEPARATE and 8 < first.bitspersample < 16
-        is_foreign = getattr(first.compression, "name", "") in NOT_IN_OPENIMAGEIO or packed_planes
-        if is_foreign:
+        if first.imagedepth > 1:
+            raise InputError(f"{path} holds a volume in one page; save it with a page for each slice")
+        if first.bitspersample == 64 and first.sampleformat != tifffile.SAMPLEFORMAT.IEEEFP:
+            raise InputError(f"{path} holds 64-bit integers or complex numbers; save it as floats, or in fewer bits")
+        if is_foreign := _defeats_openimageio(first):
             microscopy.require_codec(path, first)
         # Samples that are stored as they will be used, tifffile reads six times as fast.
-        is_raw = first.is_final and first.photometric in RAW_COLOURS and len(file.pages) == 1
-        reader = microscopy.read_page if is_foreign or is_raw else None
+        is_plain = first.is_final and first.photometric in PLAIN_COLOURS and len(file.pages) == 1
+        reader = microscopy.read_page if is_foreign or is_plain else None
         return stills.open_frames(path, "tiff", reader, lambda page: windows_of(path, file.pages[page]))
+
+
+def _defeats_openimageio(page: tifffile.TiffPage) -> bool:
+    packed_planes = page.planarconfig == tifffile.PLANARCONFIG.SEPARATE and 8 < page.bitspersample < 16
+    wide_tiles = page.is_tiled and page.bitspersample == 64  # it returns garbage for these, without an error
+    return packed_planes or wide_tiles or getattr(page.compression, "name", "") in NOT_IN_OPENIMAGEIO

@@ -22,7 +22,7 @@ from fuselet.pipeline.terms import Term, chroma_term, luminance_term
 from fuselet.rules.history import History
 from fuselet.rules.maps import sampled
 from fuselet.rules.protocol import Level, Rule
-from fuselet.runtime.kernel import Array, kernel, plain
+from fuselet.runtime.kernel import Array, flat, kernel, plain
 from fuselet.runtime.lanes import LANES, load, repeated, store
 from fuselet.runtime.memory import empty
 from fuselet.runtime.threads import Workers
@@ -68,8 +68,8 @@ class Blend:
             self.plan.retouch(self.luminance.lowpasses[layout.grid][self.base], self.coarser)
         # What only the plan needed can go, and need not travel to a cluster.
         self.plan, self.luminance.activities = replace(self.plan, retouch=None), {}
-        if self.plan.weights:
-            self.luminance = self.terms[0].planes
+        if self.plan.weights and self.terms[0].relative:
+            self.luminance.lowpasses = {}
 
     def change(self, window: Window) -> Array:
         """From the base source's pixels to the result's: (planes, h, w), luminance first."""
@@ -79,7 +79,7 @@ class Blend:
         change = self._expand(cells, pixels) if self.plan.weights else self._ascend(self.layout.stages[0], cells)
         if pixels and overshoot is not None:
             offsets = pixels.values if luminance.relative else pixels.values - pixels.values[self.base]
-            _confine(change.values[0].ravel(), offsets.ravel(), float(overshoot))
+            _confine(flat(change.values[0]), offsets.ravel(), float(overshoot))
         return plain(change.crop(window))
 
     def _lowpass_change(self) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array, Real, flat_rows, inlined, kernel, plain, scratch, unsigned
+from fuselet.runtime.kernel import Array, Real, flat, flat_rows, inlined, kernel, plain, scratch, unsigned
 from fuselet.runtime.lanes import LANES, load, prefetch, repeated, store
 from fuselet.runtime.lazy import Pixels, mapped
 from fuselet.runtime.samples import RGB, exact_type
@@ -59,7 +59,7 @@ class Source:
         """Fill `out` with the luminance or the chroma planes, or subtract them from it."""
         real = exact_type(self.pixels.dtype)
         scaling = real(self.units.black), real(1 / self.units.span)
-        _to_planes(*self._block(window), window.shape, scaling, self._shares, chroma, subtract, out.ravel())
+        _to_planes(*self._block(window), window.shape, scaling, self._shares, chroma, subtract, flat(out))
 
     def channels(self, window: Window) -> Array:
         """(C, h, w) in 0…1."""

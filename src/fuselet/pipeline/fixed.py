@@ -33,7 +33,10 @@ class PartlyFixed(Planes):
         super().__init__(moving.layout, moving.count + fixed.planes.count, fill)
         self.moving, self.fixed = moving, fixed
 
-    def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
+    def descend(
+        self, workers: Workers, rule: Rule | None = None, out: dict[int, Array] | None = None
+    ) -> dict[int, Measures]:
+        assert out is None
         fixed, count = self.fixed.planes, self.moving.count
         if not fixed.lowpasses:
             fixed.descend(workers, rule)
@@ -41,8 +44,7 @@ class PartlyFixed(Planes):
                 self.fixed.lowpasses[level] = np.concatenate([np.empty((count, *own.shape[1:]), own.dtype), own])
                 fixed.lowpasses[level] = self.fixed.lowpasses[level][count:]
         self.lowpasses = self.fixed.lowpasses
-        self.moving.lowpasses = {level: joined[:count] for level, joined in self.lowpasses.items()}
-        measures = self.moving.descend(workers, rule)
+        measures = self.moving.descend(workers, rule, {level: own[:count] for level, own in self.lowpasses.items()})
         self.activities = {
             level: np.concatenate([own, fixed.activities[level]]) for level, own in self.moving.activities.items()
         }

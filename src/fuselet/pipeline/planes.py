@@ -63,13 +63,14 @@ class Planes:
     def survey(self, workers: Workers, rule: Rule, history: History = STILL) -> Survey:
         return Survey(self.layout.shape, self.descend(workers, rule), self.lowpasses, self.activities, history)
 
-    def descend(self, workers: Workers, rule: Rule | None = None) -> dict[int, Measures]:
-        """Compute the low-pass images, and on the way whatever a rule measures. Any that exist are written over."""
+    def descend(
+        self, workers: Workers, rule: Rule | None = None, out: dict[int, Array] | None = None
+    ) -> dict[int, Measures]:
+        """Compute the low-pass images, in `out` if it is given, and on the way whatever a rule measures."""
         measures: dict[int, Measures] = {}
-        spare, self.lowpasses, self.activities = self.lowpasses, {}, {}
         for stage in self.layout.stages:
             size = (self.count, *self.layout.cells(stage[-1] - 1))
-            measures |= self._descend_stage(workers, rule, stage, spare[stage[-1]] if spare else empty(size))
+            measures |= self._descend_stage(workers, rule, stage, out[stage[-1]] if out else empty(size))
         return measures
 
     def _descend_stage(self, workers: Workers, rule: Rule | None, stage: range, lowpass: Array) -> dict[int, Measures]:

@@ -80,7 +80,7 @@ def chroma_term(
     """Grey sources have no say in the colour. None if the base's colour stays as it is."""
     colour = [k for k, source in enumerate(sources) if source.is_colour]
     relative = not _shrinks(plan, colour) and (sums_to_one or len(colour) < len(sources))
-    carriers = [sources[k] for k in colour[relative:]]
+    carriers = [sources[k] for k in (colour[1:] if relative else colour)]
     if not carriers:
         return None
     make = partial(source_planes, layout, minus=sources[colour[0]] if relative else None, chroma=True)

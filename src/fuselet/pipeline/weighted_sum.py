@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array, kernel
+from fuselet.runtime.kernel import Array, flat, kernel
 from fuselet.runtime.lanes import LANES, load, load_woven, repeated, store, store_woven
 from fuselet.runtime.windows import Patch
 
@@ -12,8 +12,8 @@ def weighted_sum(bands: Patch, weights: Patch, owners: list[int], minus: int) ->
 
     Subbands are (owners, planes, 6, h, w). The result, (planes, 6, h, w), takes the first owner's place.
     """
-    parts, factors = bands.values.view(np.float32).ravel(), weights.values.view(np.float32).ravel()
-    corner, per_part = bands.window.inside(weights.window)[::2], np.iscomplexobj(weights.values)
+    parts, factors = flat(bands.values).view(np.float32), weights.values.view(np.float32).ravel()
+    corner, per_part = bands.window.inside(weights.window).corner, np.iscomplexobj(weights.values)
     _sum(parts, bands.values.shape, factors, weights.values.shape, corner, per_part, np.array(owners), minus)
     return bands.part(0)
 
@@ -29,7 +29,7 @@ def _sum(
         for y in range(height):
             out = 2 * (index * height + y) * width
             for k, owner in enumerate(owners):
-                own, bias = out + 12 * k * planes * height * width, repeated(owner == minus, bands)
+                own, bias = out + k * (bands.size // len(owners)), repeated(owner == minus, bands)
                 at = ((owner * orientations + index % orientations) * rows + corner[0] + y) * pitch + corner[1]
                 for x in range(0, width, LANES):
                     if per_part:
@@ -48,7 +48,7 @@ def add_weighted(out: Patch, image: Array, weight: Patch, bias: float) -> None:
     """Add (weight − bias) · image, whose (planes, h, w) are those of `out`."""
     corner, pitch = out.window.inside(weight.window), weight.values.shape[-1]
     weights = weight.values.ravel()[corner.top * pitch + corner.left :]
-    _add(out.values.ravel(), image.ravel(), image.shape, weights, pitch, bias)
+    _add(flat(out.values), image.ravel(), image.shape, weights, pitch, bias)
 
 
 @kernel

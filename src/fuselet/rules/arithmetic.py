@@ -50,9 +50,9 @@ def shares(amounts: Array) -> Array:
 def _winners(scores: Array, sources: int) -> None:
     size = scores.size // sources
     for x in range(0, size, LANES):
-        best, ties, count = load(scores, x, size - x), repeated(0, scores), size - x
-        for at in range(x + size, scores.size, size):
-            best = max(best, load(scores, at, count))
+        best, ties, count = repeated(-np.inf, scores), repeated(0, scores), size - x
+        for at in range(x, scores.size, size):
+            best = max(load(scores, at, count), best)
         for at in range(x, scores.size, size):
             ties = ties + equal(load(scores, at, count), best)
         share = repeated(1, scores) / ties

@@ -59,4 +59,4 @@ class BuiltIn(Rule):
 
     @property
     def sums_to_one(self) -> bool:
-        return True
+        return type(self).__module__.startswith("fuselet.")  # a user's subclass may weigh otherwise

@@ -150,7 +150,7 @@ class Rule(Protocol):
 
     @property
     def sums_to_one(self) -> bool:
-        """A promise about the weights, which saves transforming one source's colour."""
+        """A promise about all the weights, the low-pass ones too, which saves transforming one source."""
         return False
 
     @property

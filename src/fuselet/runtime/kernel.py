@@ -36,6 +36,12 @@ def plain(array: Array, dtype: DTypeLike = np.float32) -> Array:
     return np.require(array, dtype, ("C", "W", "A"))
 
 
+def flat(out: Array) -> Array:
+    """An array that a kernel writes to, which must therefore not be copied."""
+    assert out.flags.c_contiguous
+    return out.ravel()
+
+
 def flat_rows(image: Array) -> tuple[Array, int]:
     """An image as one flat array, and the distance between its rows there. A crop is not copied."""
     row = image[0]

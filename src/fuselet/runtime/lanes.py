@@ -2,6 +2,8 @@
 
 A loop that LLVM vectorises by itself tests for overlap before every row, ends with a scalar tail, and hands
 on its results through memory. Vectors stay in registers, and LLVM splits them to fit any processor.
+
+Arrays must be flat and contiguous. Where either value is NaN, `min` and `max` give their second.
 """
 
 import operator
@@ -156,7 +158,7 @@ def store_woven(_context: Any, array: Any, at: Any, vectors: Any, count: Any = L
 
 @_intrinsic
 def product(_context: Any, matrix: Any, array: Any, starts: Any, at: Any) -> Any:
-    """For each row of a `Matrix`, Σ row[k] · load(array, starts[k] + at)."""
+    """For each row of a `Matrix`, Σ row[k] · load(array, starts[k] + at). All lanes are read, so pad the array."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = context.make_array(starts)(context, builder, arguments[2]).data

@@ -10,13 +10,18 @@ RGB = (0.298936, 0.587043, 0.114021)  # each channel's share of the luminance
 
 
 def full_scale(dtype: np.dtype[Any]) -> float:
-    """White, or opaque."""
+    """White. Only an unsigned type has one of its own."""
     return float(np.iinfo(dtype).max) if dtype.kind == "u" else 1.0
 
 
 def exact_type(*dtypes: np.dtype[Any]) -> Any:
     """The narrower float that holds these types' values."""
     return np.result_type(np.float32, *dtypes).type
+
+
+def opaque(dtype: np.dtype[Any]) -> int:
+    """The greatest alpha in a file."""
+    return 1 if dtype.kind == "f" else np.iinfo(dtype).max
 
 
 def opacity_of(mask: Array) -> Array:

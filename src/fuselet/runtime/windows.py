@@ -29,6 +29,10 @@ class Window(NamedTuple):
         return self.bottom - self.top, self.right - self.left
 
     @property
+    def corner(self) -> tuple[int, int]:
+        return self.top, self.left
+
+    @property
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 

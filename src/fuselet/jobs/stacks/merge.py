@@ -118,7 +118,7 @@ class Merge:
         else:
             weight, crispness = (plain(self._at_pixels(cells, place)) for cells in (weights, self.choice.crispness))
             deviation = self._deviation(index, replace(source, pixels=pixels), wide)
-            _lean(weight, deviation, inside[::2], crispness, LAST_RESORT * (index in self.fallbacks))
+            _lean(weight, deviation, inside.corner, crispness, LAST_RESORT * (index in self.fallbacks))
         if forced is not None:
             np.copyto(weight, np.where(forced == index, 1, weight * np.float32(1e-28)), where=forced >= 0)
         if mask is not None:
