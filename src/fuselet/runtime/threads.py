@@ -32,9 +32,25 @@ class Workers:
         self._pool.shutdown(cancel_futures=True)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        if self.count == 1 or len(items) == 1:
-            return [function(item) for item in items]
-        return list(self._pool.map(function, items))
+        """The caller takes items too, since waking it for each result would cost a tenth of a small job."""
+        waiting, results, errors = enumerate(items), dict[int, Result](), dict[int, Exception]()
+
+        def work() -> None:
+            try:
+                for index, item in waiting:
+                    results[index] = function(item)
+            except Exception as error:
+                errors[index] = error
+            finally:
+                deque(waiting, 0)  # after an error or Ctrl-C, nothing more is begun
+
+        helpers = [self._pool.submit(work) for _ in range(min(self.count, len(items)) - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
+        if errors:
+            raise errors[min(errors)]
+        return [results[index] for index in range(len(items))]
 
     def gather(
         self,
