@@ -12,7 +12,7 @@ from test_stack import slanted
 import fuselet
 from fuselet import InputError, Stream, files
 from fuselet.jobs import stream as streaming
-from fuselet.pipeline import planes
+from fuselet.pipeline import tile
 
 SHAPE = (192, 256)
 PLACE = np.s_[70:120, 100:124]
@@ -73,9 +73,9 @@ def test_a_fixed_background_is_transformed_once_to_the_same_effect(monkeypatch):
     night[0, :2] = [[0], [255]]
     stream = Stream(background=VISIBLE)
     assert psnr(stream(night), fuselet.enhance(night, VISIBLE)) > 60
-    counts, lowpass_of = set(), planes.lowpass_of
+    counts, lowpass_of = set(), tile.lowpass_of
     monkeypatch.setattr(
-        planes, "lowpass_of", lambda bank, own, *rest: (counts.add(len(own.values)), lowpass_of(bank, own, *rest))[1]
+        tile, "lowpass_of", lambda bank, own, *rest: (counts.add(len(own.values)), lowpass_of(bank, own, *rest))[1]
     )
     stream(night)
     assert counts == {1, 2}  # the foreground's luminance and chroma alone

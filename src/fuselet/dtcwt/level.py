@@ -47,10 +47,10 @@ def image_of(bank: Bank, lowpass: Patch, bands: Array | None, used: Window, cell
     return images
 
 
-def lowpass_of(bank: Bank, planes: Patch, cells: Window, activity: Array | None = None) -> Patch:
-    """Also fills `activity`, if it is given."""
+def lowpass_of(bank: Bank, planes: Patch, cells: Window, magnitudes: Array | None, activity: Array | None) -> Patch:
+    """Also fills `magnitudes` and `activity`, where they are given."""
     lowpass = Patch.blank(len(planes.values), cells.finer(2))
-    analyse_into(bank, planes, cells, lowpass.values, activity=activity)
+    analyse_into(bank, planes, cells, lowpass.values, None, magnitudes, activity)
     return lowpass
 
 

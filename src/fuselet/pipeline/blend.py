@@ -7,6 +7,7 @@ a lone colour source keeps its colour untouched, and two sources need only their
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ from fuselet.pipeline.colour import Source
 from fuselet.pipeline.fixed import planes_of
 from fuselet.pipeline.layout import Layout
 from fuselet.pipeline.maps import Maps
-from fuselet.pipeline.planes import Tile, expanded, source_planes
+from fuselet.pipeline.planes import expanded, source_planes
 from fuselet.pipeline.terms import Term, chroma_term, luminance_term
+from fuselet.pipeline.tile import Tile
+from fuselet.pipeline.weighted_sum import add_weighted
 from fuselet.rules.history import History
 from fuselet.rules.maps import sampled
 from fuselet.rules.protocol import Level, Rule
@@ -66,6 +69,7 @@ class Blend:
             self.coarser = finer
         if self.plan.retouch:
             self.plan.retouch(self.luminance.lowpasses[layout.grid][self.base], self.coarser)
+        self.fine_factors = self._fine_factors()
         # What only the plan needed can go, and need not travel to a cluster.
         self.plan, self.luminance.activities = replace(self.plan, retouch=None), {}
         if self.plan.weights and self.terms[0].relative:
@@ -79,7 +83,7 @@ class Blend:
         change = self._expand(cells, pixels) if self.plan.weights else self._ascend(self.layout.stages[0], cells)
         if pixels and overshoot is not None:
             offsets = pixels.values if luminance.relative else pixels.values - pixels.values[self.base]
-            _confine(flat(change.values[0]), offsets.ravel(), float(overshoot))
+            _confine(flat(change.values[0]), offsets.ravel(), len(offsets), float(overshoot))
         return plain(change.crop(window))
 
     def _lowpass_change(self) -> Array:
@@ -90,8 +94,16 @@ class Blend:
             self.maps.lowpass[:] = Patch(weights).crop(Window.whole(self.maps.lowpass.shape))
         change = np.zeros((sum(term.count for term in self.terms), *weights.shape[1:]), np.float32)
         for term, own in self._by_term(Patch(change)):
-            term.add_change(own, [term.planes.lowpasses[self.layout.levels]], Patch(weights[:, None]), None)
+            add_weighted(own, [term.planes.lowpasses[self.layout.levels]], Patch(term.factors(weights, None)))
         return change
+
+    def _fine_factors(self) -> list[Array]:
+        """Where one map weighs all the fine levels: each term's, unless they are those of the one before."""
+        if not self.plan.weights:
+            return []
+        maps = self.plan.weights[self.layout.grid], self.plan.gains.get(self.layout.grid)
+        kinds = {(tuple(term.members), term.base, term.relative): term for term in self.terms}
+        return [term.factors(*maps) for term in kinds.values()]
 
     def _ascend_into(self, finer: Array, stage: range, cells: Window) -> None:
         change = self._ascend(stage, cells)
@@ -125,11 +137,9 @@ class Blend:
         """The fine levels when one smooth map weighs them all: their subbands add up to the image less its low-pass."""
         assert self.plan.weights
         grid, change = self.layout.grid, expanded(self.layout, self.coarser, cells)
-        weights, gains = (
-            self._sampled(by_level.get(grid), 0, change.window) for by_level in (self.plan.weights, self.plan.gains)
-        )
-        for (term, own), pixels in zip(self._by_term(change), (luminance, None), strict=False):
-            term.add_change(own, term.planes.detail(cells, pixels), weights, gains)
+        factors = [self._sampled(maps, 0, change.window) for maps in self.fine_factors]
+        for (term, own), pixels, factor in zip(self._by_term(change), (luminance, None), cycle(factors), strict=False):
+            add_weighted(own, term.planes.detail(cells, pixels), factor)
         if self.maps:
             for number in self.layout.stages[0]:
                 window = cells.finer(1 << grid - number)
@@ -163,11 +173,12 @@ class Blend:
 
 
 @kernel
-def _confine(change: Array, offsets: Array, margin: float) -> None:
+def _confine(change: Array, offsets: Array, sources: int, margin: float) -> None:
     """Keep a change within the range of the sources' offsets from the base, which removes most ringing."""
     for x in range(0, change.size, LANES):
         low, high, count = repeated(0, change), repeated(0, change), change.size - x
-        for at in range(x, offsets.size, change.size):
-            low, high = min(low, load(offsets, at, count)), max(high, load(offsets, at, count))
+        for k in range(sources):
+            offset = load(offsets, k * change.size + x, count)
+            low, high = min(low, offset), max(high, offset)
         room = repeated(margin, change)
         store(change, x, min(max(load(change, x, count), low - room), high + room), count)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuselet.dtcwt.level import bands_of, image_of, lowpass_of, magnitudes_of
+from fuselet.dtcwt.level import image_of
 from fuselet.pipeline.colour import Source
 from fuselet.pipeline.layout import Layout
+from fuselet.pipeline.tile import Tile
 from fuselet.rules.history import STILL, History
 from fuselet.rules.maps import pooled
 from fuselet.rules.protocol import Level, Measures, Rule, Survey
@@ -41,19 +42,15 @@ class Planes:
         self.fill(window, pixels.values)
         return pixels
 
-    def tile(self, stage: range, cells: Window, active: bool = False) -> "Tile":
+    def tile(self, stage: range, cells: Window, active: bool = False) -> Tile:
         """Ready to give the subbands under these cells of the stage's last level."""
-        layout, needed = self.layout, {}
-        tile = Tile(
-            layout, {level + 1: Patch(lowpass) for level, lowpass in self.lowpasses.items()}, {} if active else None
-        )
+        layout, inputs = self.layout, {level + 1: Patch(lowpass) for level, lowpass in self.lowpasses.items()}
+        wanted = {}
         if stage.start == 1:
             for level in reversed(stage):
-                cells = needed[level - 1] = layout.around(cells, layout.bank(level).margin, level).finer(2)
-            tile.inputs[1] = self.read(cells)
-            for level in stage[:-1]:
-                tile.inputs[level + 1] = tile.lowpass(level, needed[level])
-        return tile
+                cells = wanted[level - 1] = layout.around(cells, layout.bank(level).margin, level).finer(2)
+            inputs[1] = self.read(wanted.pop(0))
+        return Tile(layout, inputs, wanted, {} if active else None)
 
     def detail(self, cells: Window, pixels: Patch | None = None) -> list[Array]:
         """What the fine levels' subbands add up to under a tile: its pixels less their low-pass. In runs of planes."""
@@ -94,40 +91,17 @@ class Planes:
         layout, last = self.layout, stage[-1]
         reach = rule.measure_reach if rule else 0
         tile = self.tile(stage, layout.around(cells, reach, last), bool(rule and rule.needs_activity))
-        lowpass, inner = tile.lowpass(last, cells).values, {level: cells.finer(1 << last - level) for level in stage}
+        tile.wanted[last], measures = cells, {}
+        inner = {level: cells.finer(1 << last - level) for level in stage}
+        for level, own in inner.items():
+            piece = Level(level, layout.grid, layout.around(own, reach, level), own, tile)
+            measures[level] = rule.measure(piece) if rule else {}
+        lowpass = tile.input(last + 1).values
         activities = {
-            level: pooled(own.crop(inner[level]), last - level) for level, own in (tile.activities or {}).items()
-        }
-        measures = {
-            level: rule.measure(
-                Level(level, layout.grid, layout.around(inner[level], reach, level), inner[level], tile)
-            )
-            for level in stage
-            if rule
+            level: pooled(own.crop(inner[level]), last - level)
+            for level, own in sorted((tile.activities or {}).items())
         }
         return Found(lowpass, activities, measures)
-
-
-@dataclass(frozen=True)
-class Tile:
-    layout: Layout
-    inputs: dict[int, Patch]
-    """By level: the planes that it analyses."""
-    activities: dict[int, Patch] | None
-    """If they are wanted, they are found along with the low-pass images."""
-
-    def lowpass(self, level: int, cells: Window) -> Patch:
-        activity = None
-        if self.activities is not None:
-            activity = np.empty((len(self.inputs[level].values), *cells.shape), np.float32)
-            self.activities[level] = Patch(activity, cells.top, cells.left)
-        return lowpass_of(self.layout.bank(level), self.inputs[level], cells, activity)
-
-    def coefficients(self, level: int, cells: Window) -> Array:
-        return bands_of(self.layout.bank(level), self.inputs[level], cells)
-
-    def magnitudes(self, level: int, cells: Window) -> Array:
-        return magnitudes_of(self.layout.bank(level), self.inputs[level], cells)
 
 
 def expanded(layout: Layout, lowpass: Array, cells: Window) -> Patch:

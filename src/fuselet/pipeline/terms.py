@@ -10,7 +10,7 @@ from fuselet.pipeline.colour import Source
 from fuselet.pipeline.fixed import planes_of
 from fuselet.pipeline.layout import Layout
 from fuselet.pipeline.planes import Planes, source_planes
-from fuselet.pipeline.weighted_sum import add_weighted, weighted_sum
+from fuselet.pipeline.weighted_sum import weighted_sum
 from fuselet.rules.arithmetic import shares
 from fuselet.rules.history import History
 from fuselet.rules.protocol import Plan
@@ -40,25 +40,22 @@ class Term:
 
     def change(self, bands: Array, weights: Patch, gains: Patch | None, window: Window) -> Patch:
         """(count, 6, h, w), from all the sources' weights and all the planes' subbands, which it writes over."""
-        by_owner = Patch(bands.reshape(-1, self.count, *bands.shape[1:]), window.top, window.left)
-        return weighted_sum(by_owner, self._own(weights, gains, window), self.owners, self.base)
+        if gains or len(self.members) < len(weights.values):
+            weights = Patch(self._own(weights.crop(window), gains.crop(window) if gains else None), *window.corner)
+        by_owner = Patch(bands.reshape(-1, self.count, *bands.shape[1:]), *window.corner)
+        return weighted_sum(by_owner, weights, self.owners, self.base)
 
-    def add_change(self, out: Patch, images: list[Array], weights: Patch, gains: Patch | None) -> None:
-        """The same for runs of images in place of subbands, added to `out`."""
-        own = self._own(weights, gains, out.window)
-        by_owner = (planes for run in images for planes in run.reshape(-1, *out.values.shape))
-        for owner, planes in zip(self.owners, by_owner, strict=True):
-            add_weighted(out, planes, own.part(owner), float(owner == self.base))
+    def factors(self, weights: Array, gains: Array | None) -> Array:
+        """From all the sources' maps: what each owner's image is multiplied by."""
+        own = self._own(weights, gains)
+        own[self.base] -= 1
+        return own[self.owners] if self.relative else own
 
-    def _own(self, weights: Patch, gains: Patch | None, window: Window) -> Patch:
-        if not gains and len(self.members) == len(weights.values):
-            return weights
-        own = plain(weights.crop(window)[self.members], weights.values.dtype)
-        if len(self.members) < len(weights.values):
+    def _own(self, weights: Array, gains: Array | None) -> Array:
+        own = plain(weights[self.members], np.complex64 if np.iscomplexobj(weights) else np.float32)
+        if len(self.members) < len(weights):
             own = shares(np.abs(own.view(np.float32))).view(own.dtype)
-        return Patch(
-            plain(own * gains.crop(window)[self.members], own.dtype) if gains else own, window.top, window.left
-        )
+        return own if gains is None else np.multiply(own, gains[self.members], out=own)
 
 
 def luminance_term(luminance: Planes, sources: Sequence[Source], base: int, plan: Plan, sums_to_one: bool) -> Term:

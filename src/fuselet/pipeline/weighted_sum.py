@@ -44,19 +44,20 @@ def _sum(
                     store_woven(bands, out + 2 * x, term, width - x)
 
 
-def add_weighted(out: Patch, image: Array, weight: Patch, bias: float) -> None:
-    """Add (weight − bias) · image, whose (planes, h, w) are those of `out`."""
-    corner, pitch = out.window.inside(weight.window), weight.values.shape[-1]
-    weights = weight.values.ravel()[corner.top * pitch + corner.left :]
-    _add(flat(out.values), image.ravel(), image.shape, weights, pitch, bias)
+def add_weighted(out: Patch, images: list[Array], factors: Patch) -> None:
+    """Add each owner's factor times its planes. Those come in runs of one or more owners', over `out`'s window."""
+    corner, pitch = out.window.inside(factors.window), factors.values.shape[-1]
+    by_owner = (planes for run in images for planes in run.reshape(-1, *out.values.shape))
+    for planes, factor in zip(by_owner, factors.values, strict=True):
+        _add(flat(out.values), planes.ravel(), planes.shape, factor.ravel()[corner.top * pitch + corner.left :], pitch)
 
 
 @kernel
-def _add(out: Array, image: Array, shape: tuple[int, int, int], weights: Array, pitch: int, bias: float) -> None:
+def _add(out: Array, image: Array, shape: tuple[int, int, int], weights: Array, pitch: int) -> None:
     planes, height, width = shape
     for y in range(height):
         for x in range(0, width, LANES):
-            weight = load(weights, y * pitch + x, width - x) - repeated(bias, out)
+            weight = load(weights, y * pitch + x, width - x)
             for plane in range(planes):
                 at = (plane * height + y) * width + x
                 store(out, at, load(out, at, width - x) + weight * load(image, at, width - x), width - x)

@@ -51,10 +51,10 @@ def _winners(scores: Array, sources: int) -> None:
     size = scores.size // sources
     for x in range(0, size, LANES):
         best, ties, count = repeated(-np.inf, scores), repeated(0, scores), size - x
-        for at in range(x, scores.size, size):
-            best = max(load(scores, at, count), best)
-        for at in range(x, scores.size, size):
-            ties = ties + equal(load(scores, at, count), best)
+        for k in range(sources):
+            best = max(load(scores, k * size + x, count), best)
+        for k in range(sources):
+            ties = ties + equal(load(scores, k * size + x, count), best)
         share = repeated(1, scores) / ties
-        for at in range(x, scores.size, size):
-            store(scores, at, share * equal(load(scores, at, count), best), count)
+        for k in range(sources):
+            store(scores, k * size + x, share * equal(load(scores, k * size + x, count), best), count)
