@@ -1,5 +1,6 @@
 """The whole transform and its inverse."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,7 @@ from fuselet.runtime.threads import Workers
 from fuselet.runtime.windows import Patch, Shape, Window, read_mirrored, strips
 
 MOST_LEVELS = 12
-STRIP_CELLS = 1 << 15
+LEAST_CELLS, MOST_CELLS = 1 << 14, 1 << 16  # in a strip: worth a thread, and still in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ def forward(
         for stage in _stages(levels):
             cells = highpasses[stage[-1]].window
             finer, lowpass = lowpass, Patch.blank(1, cells.finer(2), real)
-            pool.map(partial(_descend, filters, stage, finer, highpasses, lowpass), strips(cells.shape, STRIP_CELLS))
+            pool.map(partial(_descend, filters, stage, finer, highpasses, lowpass), _shared(cells.shape, pool))
     return Pyramid(lowpass.values[0], tuple(bands.values[0] for bands in highpasses.values()), image.shape, filters)
 
 
@@ -90,7 +91,7 @@ def inverse(pyramid: Pyramid, *, workers: int | None = None) -> Array:
             finest = highpasses[stage[0]].window.finer(bank(filters, stage[0]).step)
             coarser, image = image, Patch.blank(1, finest, real)
             ascend = partial(_ascend, filters, stage, coarser, highpasses, image)
-            pool.map(ascend, strips(highpasses[stage[-1]].window.shape, STRIP_CELLS))
+            pool.map(ascend, _shared(highpasses[stage[-1]].window.shape, pool))
     return image.values[0, : pyramid.shape[0], : pyramid.shape[1]]
 
 
@@ -104,6 +105,12 @@ def _blank_subbands(shape: Shape, levels: int, dtype: np.dtype[Any]) -> dict[int
 def _stages(levels: int) -> list[range]:
     """Levels go two at a time, so that the image between them, the largest that is not kept, stays in the cache."""
     return [range(level, min(level + 1, levels) + 1) for level in range(1, levels + 1, 2)]
+
+
+def _shared(shape: Shape, workers: Workers) -> list[Window]:
+    """Strips of cells, as many for one worker as for another."""
+    count = workers.count * math.ceil(math.prod(shape) / (workers.count * MOST_CELLS))
+    return strips(shape, max(math.ceil(shape[0] / count) * shape[1], LEAST_CELLS))
 
 
 def _descend(

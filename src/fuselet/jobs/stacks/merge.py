@@ -92,7 +92,7 @@ class Merge:
         return np.zeros((*tile.shape, self.shape[2]), exact_type(self.target.dtype)), np.zeros(tile.shape, np.float32)
 
     def _finished(self, mean: Array, total: Array) -> Array:
-        values = np.clip(mean, *self.target.limits)
+        values = np.clip(mean, *self.target.limits, out=mean)
         if self.target.dtype.kind == "f":
             values[total == 0] = np.nan
         return (values if self.target.dtype.kind == "f" else np.rint(values, out=values)).astype(self.target.dtype)

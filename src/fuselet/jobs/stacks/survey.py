@@ -23,6 +23,7 @@ from fuselet.runtime.windows import Shape, read_mirrored, strips
 
 MOST_ENTRIES = 16_000_000  # frames × cells: longer stacks are decided on larger cells
 MOST_THUMBNAIL_PIXELS = 160_000_000  # in all
+FEW_FRAMES = 3  # are measured too soon to need a progress bar
 SWATCH_SIDE = 96
 SIGNATURE = (8, 8)
 
@@ -95,8 +96,8 @@ def survey_stack(read: Callable[[int], Picture], count: int, rule: Focus, align:
     inner, outer = (workers, Workers(1)) if isinstance(opening[0].pixels, Lazy) else (Workers(1), workers)
     waiting = dict(zip(order, opening, strict=False))
     del opening
-    found = progress.track(outer.stream(digest, order, outer.count), "measuring", count)
-    digests = dict(zip(order, found, strict=True))
+    found = outer.stream(digest, order, outer.count)
+    digests = dict(zip(order, progress.track(found, "measuring", count) if count > FEW_FRAMES else found, strict=True))
     return StackSurvey(shape, 1 << grid, sharpness, brightness, [digests[index] for index in range(count)], hot)
 
 
