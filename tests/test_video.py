@@ -107,10 +107,12 @@ def test_the_camera_example_runs(capsys):
 def record(path, frames, rate=10, sound=None, rotation=0, full_range=False):
     with av.open(str(path), "w", options={"movflags": "+faststart"} if path.suffix == ".mp4" else {}) as file:
         given = "rgb24" if frames[0].ndim == 3 else "gray" if frames[0].itemsize == 1 else "gray16le"
-        stream = file.add_stream("ffv1" if path.suffix == ".mkv" else "libx264", rate, options={"crf": "4"})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = "yuv420p" if path.suffix != ".mkv" else "bgr0" if given == "rgb24" else given
-        stream.codec_context.color_range = 2 if full_range or path.suffix == ".mkv" else 1
+        stream = file.add_stream("ffv1" if path.suffix == ".mkv" else "libx264", rate)
+        context = stream.codec_context
+        context.options = {} if path.suffix == ".mkv" else {"crf": "4"}
+        context.height, context.width = frames[0].shape[:2]
+        context.pix_fmt = "yuv420p" if path.suffix != ".mkv" else "bgr0" if given == "rgb24" else given
+        context.color_range = 2 if full_range or path.suffix == ".mkv" else 1
         if rotation:
             stream.set_display_rotation(rotation)
         audio = sound and file.add_stream(sound, 8000, layout="mono")
@@ -118,9 +120,7 @@ def record(path, frames, rate=10, sound=None, rotation=0, full_range=False):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), given)
             file.mux(
                 stream.encode(
-                    frame.reformat(
-                        format=stream.pix_fmt, src_color_range=2, dst_color_range=stream.codec_context.color_range
-                    )
+                    frame.reformat(format=context.pix_fmt, src_color_range=2, dst_color_range=context.color_range)
                 )
             )
         file.mux(stream.encode())
@@ -150,7 +150,7 @@ def test_timing_rotation_range_and_sound_are_kept(tmp_path, suffix, sound, full_
     times, frames = play(output)
     assert np.diff(times) == pytest.approx([0.1] * 19, abs=0.002) and psnr(frames[10], scene) > 37
     with av.open(str(output)) as file:
-        video = file.streams.video[0]
+        video = file.streams.video[0].codec_context
         assert suffix == "mkv" or (video.format.name.endswith("420p") and (video.color_range == 2) == full_range)
         assert sum(frame.samples / frame.sample_rate for frame in file.decode(audio=0)) == pytest.approx(2, abs=0.3)
 

@@ -49,7 +49,8 @@ def open_clip(path: Path) -> Clip:
         if not file.streams.video:
             raise InputError(f"{path} holds no pictures")
         stream = file.streams.video[0]
-        check_size(path, (stream.height, stream.width))
+        context = stream.codec_context
+        check_size(path, (context.height, context.width))
         start = (stream.start_time or 0) * stream.time_base
         if "DURATION" in stream.metadata:  # Matroska's, which counts from zero
             duration = (
@@ -58,8 +59,8 @@ def open_clip(path: Path) -> Clip:
             )
         else:
             duration = stream.duration and float(stream.duration * stream.time_base)
-        is_yuv = stream.format.name.startswith(("yuv", "nv"))
-        colour = {tag: int(getattr(stream.codec_context, tag)) for tag in COLOUR_TAGS} if is_yuv else {}
+        is_yuv = context.format.name.startswith(("yuv", "nv"))
+        colour = {tag: int(getattr(context, tag)) for tag in COLOUR_TAGS} if is_yuv else {}
         return Clip(
             path,
             stream.average_rate or stream.guessed_rate or Fraction(25),

@@ -104,14 +104,15 @@ def _sound_packets(clip: Clip, output: Any, codec: Codec) -> Iterator[Any]:
     """The clip's sound on the result's clock: copied if it can be, and otherwise encoded anew."""
     with opened(clip.path) as file:
         source = file.streams.audio[0]
-        copied = codec.copies is None or source.codec_context.codec.canonical_name in codec.copies
+        context = source.codec_context
+        copied = codec.copies is None or context.codec.canonical_name in codec.copies
         stream = (
             output.add_stream_from_template(source)
             if copied
             else output.add_stream(
                 codec.audio,
                 48000,
-                layout=source.layout.name if source.channels > 2 else ("mono", "stereo")[source.channels - 1],
+                layout=context.layout.name if context.channels > 2 else ("mono", "stereo")[context.channels - 1],
             )
         )
         for packet in file.demux(source):
