@@ -67,4 +67,5 @@ class _Page:
         if not page.databytecounts[index]:  # left out, as empty tiles of a slide are
             return np.zeros((*window.shape, page.shaped[-1]), page.dtype)
         handle.seek(page.dataoffsets[index])
-        return page.decode(handle.read(page.databytecounts[index]), index, jpegtables=page.jpegtables)[0][0]
+        stored = handle.read(page.databytecounts[index])  # first, since making the decoder can move the handle
+        return page.decode(stored, index, jpegtables=page.jpegtables)[0][0]
