@@ -10,15 +10,17 @@ import distributed
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 from scenes import difference, focus_pair, save, texture
 from test_align import shifted
 from test_formats import geotiff
 
 import fuselet
 from fuselet import InputError, files
-from fuselet.files import loading
+from fuselet.files import fusing, loading
 from fuselet.formats import blocks
 from fuselet.formats.reading import open_frames
+from fuselet.runtime.lazy import Lazy
 from fuselet.runtime.windows import Window
 
 SHAPE = (700, 1300)
@@ -67,6 +69,13 @@ def test_a_window_holds_what_the_whole_file_does(tmp_path, options):
     )
     for window in (Window(0, 1, 0, 1), Window(99, 700, 1000, 1300)):
         np.testing.assert_array_equal(frame.window(window).pixels, pixels[window.slices])
+
+
+@pytest.mark.parametrize("mode", ["RGB", "YCbCr"])
+def test_a_tiff_with_shared_jpeg_tables_is_read_by_window(tmp_path, mode):
+    Image.fromarray(TRUTH).convert(mode).save(path := tmp_path / "a.tif", compression="jpeg")
+    (frame,) = open_frames(path)
+    assert difference(frame.window(Window.whole(SHAPE)).pixels, frame.decode().pixels).max() <= 1
 
 
 def gapped(image, place):
@@ -122,6 +131,22 @@ def test_geotiffs_are_resampled_by_window(tmp_path, by_window):
     whole = tifffile.imread(files.fuse(paths, tmp_path / "whole.tif"))
     by_window()
     assert difference(tifffile.imread(files.fuse(paths, tmp_path / "tiled.tif")), whole).max() <= 1
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("preset", [None, "medical", "thermal", "exposure"])
+def test_a_budget_without_room_for_copies_makes_none(tmp_path, monkeypatch, preset, suffix):
+    monkeypatch.setattr(loading, "PROGRAM_BYTES", 0)
+    pair = [picture[..., 1].astype(np.uint16) * 257 for picture in (LEFT, np.roll(RIGHT, 3, axis=1))]
+    paths = [save(tmp_path / f"{name}.{suffix}", picture) for name, picture in zip("ab", pair, strict=True)]
+    whole = tifffile.imread(files.fuse(paths, tmp_path / "whole.tif", preset=preset, align=True))
+    sources, develop = [], fusing.develop
+    monkeypatch.setattr(
+        fusing, "develop", lambda recipe, *rest: sources.extend(recipe.prepared.sources) or develop(recipe, *rest)
+    )
+    tight = tifffile.imread(files.fuse(paths, tmp_path / "tight.tif", preset=preset, align=True, memory="18M"))
+    assert [type(source.pixels) for source in sources] == [Lazy, Lazy]
+    assert difference(tight, whole).max() <= 257
 
 
 def test_a_budget_chooses_windows_or_says_what_is_needed(tmp_path, monkeypatch):

@@ -26,6 +26,8 @@ from fuselet.jobs.presets import check_preset
 from fuselet.jobs.render import Recipe, develop
 from fuselet.jobs.stream import Stream
 
+COPIES = 3  # of a source that is held whole: aligned, with its gaps filled, and scaled for display
+
 
 def fuse(
     paths: Paths,
@@ -130,7 +132,7 @@ def _run(
     if not preset:
         require_same_calibration(frames)
     with job.working() as workers:
-        pictures = load(frames, workers, job.memory)
+        pictures = load(frames, workers, job.memory, copies=COPIES)
         recipe = make_recipe(pictures)
         grey = [
             picture.is_grey or (preset == "thermal" and k == recipe.prepared.infrared)

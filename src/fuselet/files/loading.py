@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fuselet.errors import InputError
 from fuselet.files.listing import Paths, as_paths, expand
-from fuselet.formats.frame import Frame, Metadata
+from fuselet.formats.frame import Frame, Metadata, Raster
 from fuselet.formats.reading import open_frames, open_together
 from fuselet.formats.tags import colour_space
 from fuselet.jobs.pictures import Picture, as_picture, scanned
@@ -51,16 +51,18 @@ def must_use_windows(
     memory: str | int | None,
     working_bytes: int = WORKING_BYTES,
     sums: int = 0,
+    copies: int = 0,
 ) -> bool:
     """Whether frames that are needed at once are best read by window. Refuses, from their headers, what cannot fit.
 
-    `sums` is the further bytes that the job needs for frames that are read whole.
+    For frames that are read whole, the job needs `sums` further bytes, and may make this many `copies` of each.
     """
     room = usable_memory() if memory is None else min(parse_memory(memory) - PROGRAM_BYTES, usable_memory())
     largest = max(frames, key=lambda frame: frame.bytes)
     # Maps are held at a level that has no more cells than those of a picture of this size.
     working = sum(working_bytes * min(frame.shape[0] * frame.shape[1], 16 * MOST_WHOLE_CELLS) for frame in frames)
-    windowed = workers.is_cluster or working + sums + largest.bytes + sum(frame.bytes for frame in frames) > room
+    held = (1 + copies) * sum(frame.bytes for frame in frames)
+    windowed = workers.is_cluster or working + sums + largest.bytes + held > room
     whole = [frame.bytes for frame in frames if not (windowed and frame.window)]
     what = f"{largest.name}, of {largest.shape[1]}×{largest.shape[0]} pixels, is too large: the job"
     require_memory(
@@ -70,11 +72,27 @@ def must_use_windows(
 
 
 def load(
-    frames: Sequence[Frame], workers: Workers, memory: str | int | None = None, working_bytes: int = WORKING_BYTES
+    frames: Sequence[Frame],
+    workers: Workers,
+    memory: str | int | None = None,
+    working_bytes: int = WORKING_BYTES,
+    copies: int = 0,
 ) -> list[Picture]:
-    if must_use_windows(frames, workers, memory, working_bytes):
-        return [open_lazily(frame, workers) for frame in frames]
-    return workers.map(decode, frames)
+    """Arrays if there is room for them and the job's `copies` of them, and otherwise pictures read by window."""
+    from_files = must_use_windows(frames, workers, memory, working_bytes)
+    if not must_use_windows(frames, workers, memory, working_bytes, 0, copies):
+        return workers.map(decode, frames)
+    if not workers.is_cluster:
+        frames = [frame if from_files and frame.window else _held_by_window(frame) for frame in frames]
+    return [open_lazily(frame, workers) for frame in frames]
+
+
+def _held_by_window(frame: Frame) -> Frame:
+    """It is decoded whole, but whatever is made from it is then made a window at a time."""
+    pixels, mask = frame.decode()
+    return replace(
+        frame, window=lambda window: Raster(pixels[window.slices], None if mask is None else mask[window.slices])
+    )
 
 
 def load_whole(frames: Sequence[Frame], workers: int | None) -> list[Picture]:

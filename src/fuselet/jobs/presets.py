@@ -142,7 +142,11 @@ def _stretched(picture: Picture) -> tuple[Picture, Units]:
 
     def in_grey(pixels: Array) -> Array:
         if picture.is_grey:
-            return np.ascontiguousarray(pixels[..., :1], pixels.dtype if pixels.dtype == np.uint8 else np.float32)
+            return (
+                np.ascontiguousarray(pixels[..., :1])
+                if pixels.dtype == np.uint8
+                else pixels[..., :1].astype(np.float32, "C")
+            )
         grey, shares = np.empty(pixels.shape[:2], np.float32), luminance_shares(picture.channels)
         Source(pixels.astype(np.float32) if pixels.dtype == np.float16 else pixels, Units(0, 1), shares, True).read(
             Window.whole(grey.shape), grey
@@ -152,12 +156,11 @@ def _stretched(picture: Picture) -> tuple[Picture, Units]:
     grey = _tamed(picture, in_grey)
     ends = [cv2.minMaxLoc(cv2.medianBlur(grey[strip.slices], 3))[:2] for strip in strips(picture.shape, 1 << 22)]
     low, high = float(np.min(ends)), float(np.max(ends))
-    if grey.dtype != np.uint8:
-        grey = mapped(lambda own: np.clip(own, low - (high - low) / 8, high + (high - low) / 8), grey)
+    if grey.dtype != np.uint8:  # and therefore a copy
+        grey = mapped(lambda own: np.clip(own, low - (high - low) / 8, high + (high - low) / 8, out=own), grey)
     mask = None if picture.mask is None else mapped(lambda own: (own > 0).all(axis=2, keepdims=True), picture.mask)
-    return replace(picture, pixels=grey[..., 0] if picture.pixels.ndim == 2 else grey, mask=mask), Units(
-        low, high
-    ) if high > low else Units(low - 1, high + 1)
+    units = Units(low, high) if high > low else Units(low - 1, high + 1)
+    return replace(picture, pixels=grey[..., 0] if picture.pixels.ndim == 2 else grey, mask=mask), units
 
 
 def _resized_to(picture: Picture, model: Picture) -> Picture:
