@@ -149,6 +149,14 @@ def test_a_budget_without_room_for_copies_makes_none(tmp_path, monkeypatch, pres
     assert difference(tight, whole).max() <= 257
 
 
+def test_a_stack_by_another_rule_counts_every_frame(tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "PROGRAM_BYTES", 0)
+    paths = [save(tmp_path / f"{k}.png", frame) for k, frame in enumerate([LEFT, RIGHT] * 3)]
+    files.stack(paths, tmp_path / "focus.tif", memory="60M")
+    with pytest.raises(InputError, match="60 MB is available"):
+        files.stack(paths, tmp_path / "max.tif", rule="max", memory="60M")
+
+
 def test_a_budget_chooses_windows_or_says_what_is_needed(tmp_path, monkeypatch):
     monkeypatch.setattr(loading, "PROGRAM_BYTES", 0)
     with pytest.raises(InputError, match="needs about 18 MB of memory, and 12 MB is available"):

@@ -35,6 +35,8 @@ from fuselet.formats.writing import TIFF, format_of
 from fuselet.jobs.pictures import Picture, require_same_size
 from fuselet.jobs.stacks.depth import coloured
 from fuselet.jobs.stacks.stacking import DEFAULT_RULE, HELD_BYTES, Stack, Stacked
+from fuselet.rules.focus import Focus
+from fuselet.rules.protocol import Rule
 from fuselet.runtime.lazy import Pixels, mapped, realised
 from fuselet.runtime.threads import Workers
 
@@ -105,11 +107,7 @@ def _stack_one(job: Job, sources: list[Path], request: Request) -> None:
     painted = _painted(request.retouch, z_step) if request.retouch else None
     results = []
     with job.working() as workers:
-        # A mean in floats for each sample, and its weight.
-        sums = (
-            4 * (frames[0].channels + 1) * math.prod(frames[0].shape) * (len(times[0]) * frames[0].bytes > HELD_BYTES)
-        )
-        windowed = must_use_windows(frames[:3], workers, job.memory, 3, sums)
+        windowed = _needs_windows(times[0], rule, workers, job.memory)
         for group in times:
             read = partial(_read, group, workers if windowed else None)
             # Time points must come out the same size.
@@ -129,6 +127,15 @@ def _stack_one(job: Job, sources: list[Path], request: Request) -> None:
         alpha = any(digest.extremes.has_alpha for digest in digests) or (gaps and result.image.dtype.kind != "f")
         save(job, request.output, _over_time([own.image for own in results]), metadata, results[0].mask, alpha, workers)
     _save_maps(job, request, results, len(times[0]), z_step, metadata)
+
+
+def _needs_windows(frames: Sequence[Frame], rule: Rule, workers: Workers, memory: str | int | None) -> bool:
+    total = len(frames) * frames[0].bytes
+    if not isinstance(rule, Focus):  # all frames are fused at once, and each is also held warped and filled
+        return must_use_windows(frames, workers, memory, 9, 2 * total)
+    # A mean in floats for each sample, and its weight.
+    sums = 4 * (frames[0].channels + 1) * math.prod(frames[0].shape) * (total > HELD_BYTES)
+    return must_use_windows(frames[:3], workers, memory, 3, sums)
 
 
 def _read(frames: Sequence[Frame], windowed_by: Workers | None, index: int) -> Picture:
