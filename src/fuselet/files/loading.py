@@ -79,10 +79,10 @@ def load(
     copies: int = 0,
 ) -> list[Picture]:
     """Arrays if there is room for them and the job's `copies` of them, and otherwise pictures read by window."""
-    from_files = must_use_windows(frames, workers, memory, working_bytes)
     if not must_use_windows(frames, workers, memory, working_bytes, 0, copies):
         return workers.map(decode, frames)
     if not workers.is_cluster:
+        from_files = must_use_windows(frames, workers, memory, working_bytes)  # which can need a further codec
         frames = [frame if from_files and frame.window else _held_by_window(frame) for frame in frames]
     return [open_lazily(frame, workers) for frame in frames]
 

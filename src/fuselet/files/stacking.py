@@ -19,6 +19,7 @@ from fuselet.files.destination import write_text
 from fuselet.files.fitting import fitting_depth
 from fuselet.files.listing import PathLike, Paths, as_paths, entries, pictures_in
 from fuselet.files.loading import (
+    WORKING_BYTES,
     decode,
     inherited,
     must_use_windows,
@@ -39,6 +40,8 @@ from fuselet.rules.focus import Focus
 from fuselet.rules.protocol import Rule
 from fuselet.runtime.lazy import Pixels, mapped, realised
 from fuselet.runtime.threads import Workers
+
+SURVEY_BYTES = 3  # per pixel of a frame that is being measured
 
 logger = logging.getLogger(__name__)
 
@@ -132,10 +135,10 @@ def _stack_one(job: Job, sources: list[Path], request: Request) -> None:
 def _needs_windows(frames: Sequence[Frame], rule: Rule, workers: Workers, memory: str | int | None) -> bool:
     total = len(frames) * frames[0].bytes
     if not isinstance(rule, Focus):  # all frames are fused at once, and each is also held warped and filled
-        return must_use_windows(frames, workers, memory, 9, 2 * total)
+        return must_use_windows(frames, workers, memory, SURVEY_BYTES + WORKING_BYTES, 2 * total)
     # A mean in floats for each sample, and its weight.
     sums = 4 * (frames[0].channels + 1) * math.prod(frames[0].shape) * (total > HELD_BYTES)
-    return must_use_windows(frames[:3], workers, memory, 3, sums)
+    return must_use_windows(frames[:3], workers, memory, SURVEY_BYTES, sums)
 
 
 def _read(frames: Sequence[Frame], windowed_by: Workers | None, index: int) -> Picture:
