@@ -8,7 +8,7 @@ from scenes import focus_pair, psnr, texture
 
 import fuselet
 from fuselet.rules import BeliefPropagation
-from fuselet.rules.cauchy import cost_gradient
+from fuselet.rules.wan import cost_gradient
 
 TWINS = {"max": twins.max_weights, "bp": twins.bp_weights, "cauchy": twins.cauchy_weights}
 

@@ -8,8 +8,8 @@ import numpy as np
 from fuselet.alignment.registration import Thumbnail, register
 from fuselet.alignment.warping import displacement, scaled, warped
 from fuselet.errors import InputError
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape, Window
 
 IN_REGISTER = 0.4  # thumbnail pixels: blur alone makes frames seem to move this far

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 MOST_POINTS = 500
 FLOW_WINDOW = 25
@@ -53,14 +53,14 @@ def corners(contrast: Array) -> Array:
     return np.empty((0, 2), np.float32) if found is None else 2 * found.reshape(-1, 2)
 
 
-def follow(fixed: Array, moving: Array, points: Array, depth: int) -> tuple[Array, Array]:
+def follow(fixed: Array, moving: Array, points: Array, levels: int) -> tuple[Array, Array]:
     """Lucas and Kanade's flow, averaged over both directions, for the points on which they agree."""
 
     def flow(start: Array, end: Array) -> tuple[Array, Array]:
         criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 0.005)
         window = (FLOW_WINDOW, FLOW_WINDOW)
         found, status, _ = cv2.calcOpticalFlowPyrLK(
-            start, end, points, points.copy(), winSize=window, maxLevel=depth, criteria=criteria
+            start, end, points, points.copy(), winSize=window, maxLevel=levels, criteria=criteria
         )
         return found.reshape(-1, 2) - points, status.ravel() > 0
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fuselet.alignment import matching
 from fuselet.alignment.warping import applied, scaled, shifting, warped
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Window
 
 SMALLEST = 32  # pixels: a side shorter than this has too little to go on

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape, Window
 
 NATIVE = ("uint8", "uint16", "int16", "float32", "float64")  # the types that OpenCV interpolates
@@ -35,7 +35,7 @@ def shifting(x: float, y: float) -> Array:
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)
 
 
-def landing(warp: Array, window: Window, margin: int, within: Shape) -> Window:
+def source_window(warp: Array, window: Window, margin: int, within: Shape) -> Window:
     """The bounds of where a window lands, with a margin, and never empty."""
     corners, last = applied(warp, corners_of(window)), np.array(within[::-1]) - 1
     ends = corners.min(axis=0) - margin, corners.max(axis=0) + margin + 1
@@ -60,7 +60,7 @@ def warped(pixels: Any, warp: Array | None, window: Window, method: int | None =
         return pixels[window.slices]
     if method is None:
         method = cv2.INTER_LANCZOS4 if pixels.shape[0] * pixels.shape[1] <= MOST_LANCZOS_PIXELS else cv2.INTER_CUBIC
-    under = landing(warp, window, KERNEL_REACH, pixels.shape[:2])
+    under = source_window(warp, window, KERNEL_REACH, pixels.shape[:2])
     block = pixels[under.slices]
     block = block if block.dtype.name in NATIVE else block.astype(np.result_type(block, np.float32))
     local = shifting(-under.left, -under.top) @ warp @ shifting(window.left, window.top)
@@ -79,15 +79,15 @@ def covered(warp: Array | None, shape: Shape, window: Window, inset: float = 0) 
     if warp is None:
         return np.ones(window.shape, bool)
     y, x = np.ogrid[window.slices]
-    across, down, depth = (
+    across, down, scale = (
         np.float32(row[0]) * x.astype(np.float32) + (row[1] * y + row[2]).astype(np.float32) for row in warp
     )
     inset -= 0.5
     return (
-        (across >= inset * depth)
-        & (across <= (shape[1] - 1 - inset) * depth)
-        & (down >= inset * depth)
-        & (down <= (shape[0] - 1 - inset) * depth)
+        (across >= inset * scale)
+        & (across <= (shape[1] - 1 - inset) * scale)
+        & (down >= inset * scale)
+        & (down <= (shape[0] - 1 - inset) * scale)
     )
 
 

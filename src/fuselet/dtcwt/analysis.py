@@ -4,15 +4,27 @@ Each row of the image is filtered along its length, into a ring of the last few 
 gives a row of results, so no intermediate image exists. Complex subbands are written as flat real arrays.
 
     phases   one row, as `step` runs `pitch` apart      `along` holds where each of a matrix's columns starts
-    ring     `depth` rows `slot` apart, each holding    `down` holds where each row starts, oldest first
+    ring     `rows` lines `slot` apart, each holding   `down` holds where each row starts, oldest first
              four vectors for every `LANES` cells
 """
 
 import numpy as np
 
 from fuselet.dtcwt.steps import mirror, store_apart, to_complex
-from fuselet.runtime.kernel import Array, inlined, kernel, scratch
-from fuselet.runtime.lanes import LANES, Matrix, load, load_woven, prefetch, product, repeated, root, store, store_woven
+from fuselet.runtime.kernel import inlined, kernel, scratch
+from fuselet.runtime.types import Array
+from fuselet.runtime.vectors import (
+    LANES,
+    Matrix,
+    load,
+    load_deinterleaved,
+    prefetch,
+    product,
+    repeated,
+    root,
+    store,
+    store_interleaved,
+)
 from fuselet.runtime.windows import Shape
 
 
@@ -25,19 +37,19 @@ def analyse(
 
     Outputs are (images, samples), and are skipped if empty. The grid's subbands start at row `bands_top` of `bands`.
     """
-    (height, width), image_width, depth = shape, images.shape[2], (2 * margin + 1) * step
+    (height, width), image_width, rows = shape, images.shape[2], (2 * margin + 1) * step
     detailed = bands.size + magnitudes.size + activity.size > 0
     pitch = -(-width // LANES) * LANES + LANES
     slot = 4 * pitch + LANES  # rows a power of two apart would evict each other from the cache
-    line, phases, ring = scratch(step * pitch, images), scratch(step * pitch, images), scratch(depth * slot, images)
-    along, down = np.empty(depth, np.intp), np.empty(depth, np.intp)
-    for k in range(depth):
+    line, phases, ring = scratch(step * pitch, images), scratch(step * pitch, images), scratch(rows * slot, images)
+    along, down = np.empty(rows, np.intp), np.empty(rows, np.intp)
+    for k in range(rows):
         along[k] = k % step * pitch + k // step
     left, span, newest = origin[1] - margin * step, (width + 2 * margin) * step, 0
     for index in range(len(images)):
-        for turn in range((height + 2 * margin) * step):
-            row = images[index, mirror(origin[0] - margin * step + turn, images.shape[1])]
-            _deal(row, left, span, step, line, phases, pitch)
+        for y in range((height + 2 * margin) * step):
+            row = images[index, mirror(origin[0] - margin * step + y, images.shape[1])]
+            _deinterleave_row(row, left, span, step, line, phases, pitch)
             for x in range(0, width, LANES):
                 for k in range(step):
                     prefetch(row, 2 * image_width + left + step * x + k * LANES)
@@ -45,12 +57,12 @@ def analyse(
                     store_apart(ring, newest * slot + 4 * x, LANES, product(matrix, phases, along, x), LANES)
                 else:
                     store_apart(ring, newest * slot + 4 * x, LANES, product(matrix, phases, along, x)[:2], LANES)
-            newest = newest + 1 if newest + 1 < depth else 0
-            if turn + 1 < depth or (turn + 1) & (step - 1):
+            newest = newest + 1 if newest + 1 < rows else 0
+            if y + 1 < rows or (y + 1) & (step - 1):
                 continue
-            for k in range(depth):
-                down[k] = (newest + k if newest + k < depth else newest + k - depth) * slot
-            cell = (turn + 1 - depth) // step * width
+            for k in range(rows):
+                down[k] = (newest + k if newest + k < rows else newest + k - rows) * slot
+            cell = (y + 1 - rows) // step * width
             if detailed:
                 outputs = lowpass[index], bands[index], magnitudes[index], activity[index]
                 _finish(matrix, ring, down, cell, width, bands_top * width, *outputs)
@@ -59,8 +71,8 @@ def analyse(
 
 
 @inlined
-def _deal(row: Array, left: int, span: int, step: int, line: Array, phases: Array, pitch: int) -> None:
-    """Deal `span` samples of a mirrored row out into `step` runs, from which any tap's samples load as one vector."""
+def _deinterleave_row(row: Array, left: int, span: int, step: int, line: Array, phases: Array, pitch: int) -> None:
+    """Split `span` samples of a mirrored row into `step` runs, from which any tap's samples load as one vector."""
     first, last = max(-left, 0), min(len(row) - left, span)
     for x in range(first, last, LANES):
         store(line, x, load(row, left + x, last - x))
@@ -69,9 +81,9 @@ def _deal(row: Array, left: int, span: int, step: int, line: Array, phases: Arra
         line[x] = row[mirror(left + x, len(row))]
     for x in range(0, pitch, LANES):
         if step == 2:
-            store_apart(phases, x, pitch, load_woven(line, 2 * x, 2), LANES)
+            store_apart(phases, x, pitch, load_deinterleaved(line, 2 * x, 2), LANES)
         else:
-            store_apart(phases, x, pitch, load_woven(line, 4 * x, 4), LANES)
+            store_apart(phases, x, pitch, load_deinterleaved(line, 4 * x, 4), LANES)
 
 
 @inlined
@@ -79,7 +91,7 @@ def _finish_lowpass(matrix: Matrix, ring: Array, down: Array, first: int, width:
     for x in range(0, width, LANES):
         even, odd = product(matrix, ring, down, 4 * x), product(matrix, ring, down, 4 * x + LANES)
         for tree in range(2):
-            store_woven(lowpass, 4 * first + 2 * (tree * width + x), (even[tree], odd[tree]), width - x)
+            store_interleaved(lowpass, 4 * first + 2 * (tree * width + x), (even[tree], odd[tree]), width - x)
 
 
 @inlined
@@ -92,12 +104,12 @@ def _finish(
         count, cell = width - x, first + x
         low = product(matrix, ring, down, 4 * x), product(matrix, ring, down, 4 * x + LANES)
         for tree in range(2 if lowpass.size else 0):
-            store_woven(lowpass, 4 * first + 2 * (tree * width + x), (low[0][tree], low[1][tree]), count)
+            store_interleaved(lowpass, 4 * first + 2 * (tree * width + x), (low[0][tree], low[1][tree]), count)
         high = product(matrix, ring, down, 4 * x + 2 * LANES), product(matrix, ring, down, 4 * x + 3 * LANES)
         subbands = to_complex(low, high, repeated(np.sqrt(0.5), ring))
         if bands.size:
             for band in range(6):
-                store_woven(bands, band * (bands.size // 6) + 2 * (bands_start + cell), subbands[band], count)
+                store_interleaved(bands, band * (bands.size // 6) + 2 * (bands_start + cell), subbands[band], count)
         if magnitudes.size:
             for band in range(6):
                 real, imaginary = subbands[band]

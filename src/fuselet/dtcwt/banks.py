@@ -11,8 +11,8 @@ import numpy as np
 
 from fuselet.dtcwt.taps import FIRST_LEVEL, QSHIFT, Taps
 from fuselet.errors import InputError
-from fuselet.runtime.kernel import Array
-from fuselet.runtime.lanes import Matrix
+from fuselet.runtime.types import Array
+from fuselet.runtime.vectors import Matrix
 
 Filters = tuple[str, str]
 Filter = dict[int, float]  # taps, by their sample's distance from the cell's first

@@ -10,8 +10,8 @@ import numpy as np
 from fuselet.dtcwt.analysis import analyse
 from fuselet.dtcwt.banks import Bank
 from fuselet.dtcwt.synthesis import synthesise
-from fuselet.runtime.kernel import Array, flat
-from fuselet.runtime.memory import empty
+from fuselet.runtime.memory import empty, flat
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Window
 
 

@@ -4,8 +4,9 @@ A cell has four values along by four down (see `banks.py`). Its low-pass samples
 and each other 2×2 is a quad, which stands for two complex subbands.
 """
 
-from fuselet.runtime.kernel import Array, inlined
-from fuselet.runtime.lanes import Vector, store
+from fuselet.runtime.kernel import inlined
+from fuselet.runtime.types import Array, Vector
+from fuselet.runtime.vectors import store
 
 Pair = tuple[Vector, Vector]
 Columns = tuple[tuple[Vector, ...], tuple[Vector, ...]]  # for either tree along the rows: the four values down

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters, bank, check_filters
 from fuselet.dtcwt.level import analyse_into, image_of, synthesise_into
 from fuselet.errors import InputError, require_whole_number
-from fuselet.runtime.kernel import Array, plain
-from fuselet.runtime.memory import empty
+from fuselet.runtime.memory import contiguous, empty
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Shape, Window, read_mirrored, strips
 
 MOST_LEVELS = 12
@@ -59,7 +59,7 @@ def forward(
     levels, filters = require_whole_number("levels", levels, 1, MOST_LEVELS), check_filters(filters)
     real = _working_type(image)
     height, width = padded_shape(image.shape, levels)
-    lowpass = Patch(plain(read_mirrored(image, Window(0, height, 0, width)), real)[None])
+    lowpass = Patch(contiguous(read_mirrored(image, Window(0, height, 0, width)), real)[None])
     highpasses = _blank_subbands((height, width), levels, np.result_type(real, np.complex64))
     with Workers(workers) as pool:
         for stage in _stages(levels):
@@ -81,9 +81,9 @@ def inverse(pyramid: Pyramid, *, workers: int | None = None) -> Array:
             f"the pyramid of an image of shape {pyramid.shape}; keep the shapes that `forward` gave"
         )
     real = _working_type(np.asarray(pyramid.lowpass))
-    image = Patch(plain(pyramid.lowpass, real)[None])
+    image = Patch(contiguous(pyramid.lowpass, real)[None])
     highpasses = {
-        level: Patch(plain(bands, np.result_type(real, np.complex64))[None])
+        level: Patch(contiguous(bands, np.result_type(real, np.complex64))[None])
         for level, bands in enumerate(pyramid.highpasses, 1)
     }
     with Workers(workers) as pool:

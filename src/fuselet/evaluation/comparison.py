@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from fuselet.metrics.catalogue import METRICS
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from fuselet.evaluation.comparison import Comparison
 from fuselet.evaluation.figure import z_score_figure
 from fuselet.metrics.catalogue import METRICS
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 LONGEST_SIDE = 2048
 

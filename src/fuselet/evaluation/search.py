@@ -10,9 +10,9 @@ from scipy.optimize import minimize
 from fuselet.errors import InputError, require_whole_number, unknown_name
 from fuselet.rules.catalogue import with_parameters
 from fuselet.rules.parameters import Number
-from fuselet.rules.protocol import Rule
+from fuselet.rules.rule import Rule
 from fuselet.runtime import progress
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 FIRST_STEP = 0.4  # of each starting value
 

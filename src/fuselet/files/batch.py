@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.files.listing import Namesakes, PathLike
+from fuselet.files.listing import MatchedByName, PathLike
 from fuselet.files.options import Job
 from fuselet.formats.reading import open_together
 from fuselet.formats.writing import PNG
@@ -72,25 +72,20 @@ def run_on_namesakes(
     require_folders(folders, output, 2)
     if output.exists() and any(output.samefile(folder) for folder in folders):
         raise InputError(f"{output} is one of the source folders; choose another")
-    namesakes = Namesakes(folders)
-    if not namesakes.names:
+    matched = MatchedByName(folders)
+    if not matched.names:
         raise InputError(f"found no pictures in {folders[0]}")
 
     def one(job: Job, name: str) -> None:
-        run(
-            job,
-            namesakes[name],
-            output / output_name(name, namesakes[name]),
-            None if maps is None else Path(maps, name),
-        )
+        run(job, matched[name], output / output_name(name, matched[name]), None if maps is None else Path(maps, name))
 
     def is_small(name: str) -> bool:
         try:
             return (
-                sum(frame.shape[0] * frame.shape[1] * frame.channels for frame in open_together(namesakes[name]))
+                sum(frame.shape[0] * frame.shape[1] * frame.channels for frame in open_together(matched[name]))
                 < SMALL_JOB
             )
         except InputError:  # reported when its turn comes
             return True
 
-    run_batch(one, job, namesakes.names, all(map(is_small, namesakes.names)))
+    run_batch(one, job, matched.names, all(map(is_small, matched.names)))

@@ -13,16 +13,16 @@ from fuselet.evaluation.comparison import Comparison, Failure, Trial
 from fuselet.evaluation.report import as_html, preview
 from fuselet.files.datasets import Scene, check_job, scenes_in
 from fuselet.files.destination import check_destination, write_text
-from fuselet.files.listing import Namesakes, PathLike
+from fuselet.files.listing import MatchedByName, PathLike
 from fuselet.files.loading import load_paths
 from fuselet.files.options import Job
 from fuselet.files.settings import read_settings
 from fuselet.jobs.pictures import same_size
 from fuselet.metrics.catalogue import find_metric
-from fuselet.rules.protocol import Rule
+from fuselet.rules.rule import Rule
 from fuselet.runtime import progress
 from fuselet.runtime.cluster import workers_for
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 Method = Callable[[str, Scene], Array]
 
@@ -55,7 +55,7 @@ def compare(
     methods: dict[str, Method] = {name: partial(_run, job, *run, workers) for name, run in runs.items()}
     for folder in folders:
         methods[str(folder) if folder.name in methods else folder.name] = partial(
-            _finished, Namesakes([folder.absolute() if scheduler else folder])
+            _finished, MatchedByName([folder.absolute() if scheduler else folder])
         )
     if not methods:
         raise InputError("there is nothing to compare; give --rules, such as bp,max")
@@ -99,7 +99,7 @@ def _run(job: str, rule: Rule, levels: int | None, workers: int | None, _name: s
     return scene.run(job, rule, levels, workers)
 
 
-def _finished(pictures: Namesakes, name: str, scene: Scene) -> Array:
+def _finished(pictures: MatchedByName, name: str, scene: Scene) -> Array:
     return same_size([scene.sources[0], *load_paths(pictures[name], 1)])[1].pixels
 
 

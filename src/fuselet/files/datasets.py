@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from fuselet.errors import InputError, unknown_name
-from fuselet.files.listing import Namesakes, entries, pictures_in
+from fuselet.files.listing import MatchedByName, entries, pictures_in
 from fuselet.files.loading import load_paths
 from fuselet.jobs.enhancement import enhance
 from fuselet.jobs.fusion import fuse
 from fuselet.jobs.pictures import Picture, same_size
 from fuselet.jobs.presets import INFRARED_WORDS
 from fuselet.metrics.catalogue import score
-from fuselet.rules.protocol import Rule
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Rule
+from fuselet.runtime.types import Array
 
 JOBS = ("fuse", "enhance")
 ROLES = {
@@ -55,8 +55,8 @@ def scenes_in(dataset: Path, ignore: list[Path]) -> dict[str, Callable[[], Scene
     folders = [path for path in entries(dataset) if path.is_dir() and path.resolve() not in ignored]
     by_role = [folder for folder in folders if folder.name.lower() in ROLES]
     if len(by_role) > 1:
-        namesakes, roles = Namesakes(by_role), [folder.name for folder in by_role]
-        scenes = {name: partial(_from_namesakes, namesakes, name, roles) for name in namesakes.names}
+        matched, roles = MatchedByName(by_role), [folder.name for folder in by_role]
+        scenes = {name: partial(_from_namesakes, matched, name, roles) for name in matched.names}
     else:
         scenes = {
             folder.resolve().name if folder is dataset else folder.name: partial(_from_folder, folder)
@@ -67,8 +67,8 @@ def scenes_in(dataset: Path, ignore: list[Path]) -> dict[str, Callable[[], Scene
     return dict(scenes)
 
 
-def _from_namesakes(namesakes: Namesakes, name: str, labels: list[str]) -> Scene:
-    return _scene(namesakes[name], labels)
+def _from_namesakes(matched: MatchedByName, name: str, labels: list[str]) -> Scene:
+    return _scene(matched[name], labels)
 
 
 def _from_folder(folder: Path) -> Scene:

@@ -20,9 +20,9 @@ from fuselet.formats.video_writing import CODECS, VideoWriter
 from fuselet.formats.writing import FORMATS, PNG, TIFF, Encoding
 from fuselet.jobs.stream import Stream
 from fuselet.runtime import progress
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import with_channels
 from fuselet.runtime.threads import read_ahead
+from fuselet.runtime.types import Array
 
 Write = Callable[[Array, Fraction], None]
 

@@ -67,7 +67,7 @@ def by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:
     return found
 
 
-class Namesakes:
+class MatchedByName:
     """Pictures in several folders that belong together because their names match, endings aside."""
 
     def __init__(self, folders: Sequence[Path]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fuselet.pipeline.maps import Maps
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 # Every name that `map_pictures` can give.
 MAP_NAMES = r"(importance|decision_level\d+|weight_source\d+_(level\d+|lowpass))\.png"

@@ -12,7 +12,7 @@ from fuselet.files.listing import PathLike
 from fuselet.files.settings import Settings, read_settings
 from fuselet.formats.writing import Encoding, format_of
 from fuselet.rules.catalogue import find_rule, with_parameters
-from fuselet.rules.protocol import Rule
+from fuselet.rules.rule import Rule
 from fuselet.runtime.cluster import workers_for
 from fuselet.runtime.limits import parse_memory, usable_cores
 from fuselet.runtime.threads import Workers

@@ -12,10 +12,10 @@ from fuselet.formats.frame import Metadata, Raster
 from fuselet.formats.geo import rescaled
 from fuselet.formats.writing import TIFF, format_of, write
 from fuselet.runtime import progress
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Lazy, Pixels, windows_of, with_channels
 from fuselet.runtime.samples import full_scale, opaque
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Window
 
 MANY_TILES = 200  # fewer need no progress bar

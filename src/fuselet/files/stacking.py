@@ -37,8 +37,8 @@ from fuselet.jobs.pictures import Picture, require_same_size
 from fuselet.jobs.stacks.depth import coloured
 from fuselet.jobs.stacks.stacking import DEFAULT_RULE, HELD_BYTES, Stack, Stacked
 from fuselet.rules.focus import Focus
-from fuselet.rules.protocol import Rule
-from fuselet.runtime.lazy import Pixels, mapped, realised
+from fuselet.rules.rule import Rule
+from fuselet.runtime.lazy import Pixels, in_memory, mapped
 from fuselet.runtime.threads import Workers
 
 SURVEY_BYTES = 3  # per pixel of a frame that is being measured
@@ -123,7 +123,7 @@ def _stack_one(job: Job, sources: list[Path], request: Request) -> None:
             )
             result = found.finish(depth, len(request.outputs) > 1, painted)
             results.append(
-                result if len(times) == 1 else replace(result, image=realised(result.image, workers), mask=None)
+                result if len(times) == 1 else replace(result, image=in_memory(result.image, workers), mask=None)
             )
         microscopy = metadata.microscopy and replace(metadata.microscopy, times=len(times))
         metadata = replace(cropped(metadata, result.window), microscopy=microscopy)
@@ -151,7 +151,7 @@ def _read(frames: Sequence[Frame], windowed_by: Workers | None, index: int) -> P
 
 
 def _over_time(images: Sequence[Pixels]) -> Pixels:
-    return images[0] if len(images) == 1 else np.vstack([realised(image) for image in images])
+    return images[0] if len(images) == 1 else np.vstack([in_memory(image) for image in images])
 
 
 def _save_maps(

@@ -18,7 +18,7 @@ from fuselet.files.options import Job
 from fuselet.files.settings import Settings, read_settings
 from fuselet.metrics.catalogue import find_metric
 from fuselet.rules.catalogue import with_parameters
-from fuselet.rules.protocol import Rule
+from fuselet.rules.rule import Rule
 
 MOST_FITTED = 20
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fuselet.errors import InputError
 from fuselet.formats.directories import Directory
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape, Window
 
 SOFTWARE = "fuselet"  # marks our outputs

@@ -12,7 +12,7 @@ from fuselet.errors import InputError, from_extra
 from fuselet.formats.blocks import Blocks, is_large
 from fuselet.formats.frame import SOFTWARE, Frame, Geo, Metadata, Raster, decoding
 from fuselet.formats.segments import Segments
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape, Window
 
 BAND_PROPERTIES = ("descriptions", "units", "scales", "offsets", "colorinterp")

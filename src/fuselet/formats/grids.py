@@ -11,7 +11,7 @@ import numpy as np
 from fuselet.errors import InputError
 from fuselet.formats.frame import Frame, Geo, Metadata
 from fuselet.formats.geo import resampled
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape, Window
 
 SNAP = 1e-3  # pixels: grids this close are the same

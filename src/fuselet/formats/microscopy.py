@@ -10,8 +10,8 @@ import tifffile
 
 from fuselet.errors import InputError, from_extra
 from fuselet.formats.frame import SOFTWARE, Frame, Metadata, Microscopy, Raster, damaged, decoding
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.limits import check_size
+from fuselet.runtime.types import Array
 
 MICROMETRES = {
     "nm": 1e-3,

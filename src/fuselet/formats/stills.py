@@ -15,9 +15,9 @@ import OpenImageIO as oiio
 from fuselet.errors import InputError
 from fuselet.formats.frame import Frame, Metadata, Raster, damaged, decoding
 from fuselet.formats.tags import read_tags
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.limits import MOST_FRAMES, check_size
 from fuselet.runtime.samples import opaque
+from fuselet.runtime.types import Array
 
 DTYPES = {"half": "float16", "float": "float32", "double": "float64", "int": "int32", "uint": "uint32"}
 PER_INCH = {"in": 1, "inch": 1, "cm": 2.54, "m": 0.0254, "meter": 0.0254}

@@ -12,8 +12,8 @@ import numpy as np
 
 from fuselet.errors import InputError, from_extra
 from fuselet.formats.frame import Frame, Metadata, Raster, decoding
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.limits import check_size
+from fuselet.runtime.types import Array
 
 COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
 NEUTRAL = 2  # of 255: chroma this near to none is a codec's noise on a grey picture

@@ -11,7 +11,7 @@ import numpy as np
 
 from fuselet.formats.video import Clip, exactly, opened
 from fuselet.formats.writing import Format
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 TICKS = 90_000  # in a second
 BT709 = {"color_range": 1, "colorspace": 1, "color_primaries": 1, "color_trc": 1}

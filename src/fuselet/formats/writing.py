@@ -12,7 +12,7 @@ from fuselet.errors import InputError, require_whole_number, unknown_name
 from fuselet.formats import geo, stills, tags
 from fuselet.formats.blocks import TILE, Blocks, is_large
 from fuselet.formats.frame import SOFTWARE, Metadata, Raster
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 JPEG_SEGMENT = 65500  # bytes: the most EXIF or XMP that it holds
 TYPE_NAMES = {ours: theirs for theirs, ours in stills.DTYPES.items()}

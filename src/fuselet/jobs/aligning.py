@@ -15,9 +15,9 @@ from fuselet.jobs.sources import in_common_units, integer_limits
 from fuselet.pipeline.colour import Source
 from fuselet.rules.history import STILL, History
 from fuselet.rules.maps import resized
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import derived
 from fuselet.runtime.samples import full_scale
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Window, strips
 
 MOST_THUMBNAIL_PIXELS = 1_600_000

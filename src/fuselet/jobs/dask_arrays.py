@@ -8,9 +8,9 @@ import numpy as np
 
 from fuselet.errors import from_extra
 from fuselet.jobs.pictures import Masks, Picture, scanned
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Pixels, with_channels
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Window, tile_rows
 
 CHUNK = (1024, 2048)

@@ -19,9 +19,9 @@ from fuselet.rules.catalogue import find_rule
 from fuselet.rules.context import Context
 from fuselet.rules.history import STILL, History
 from fuselet.rules.importance import WithImportance
-from fuselet.rules.protocol import Rule
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Rule
 from fuselet.runtime.lazy import derived
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Window
 
 DEFAULT_RULE = "context"

@@ -9,9 +9,9 @@ from fuselet.jobs.presets import check_preset, prepare
 from fuselet.jobs.render import Fusion, Recipe, develop, render
 from fuselet.rules.catalogue import find_rule
 from fuselet.rules.history import STILL, History
-from fuselet.rules.protocol import Rule
+from fuselet.rules.rule import Rule
 from fuselet.rules.thermal import Thermal
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 DEFAULT_RULE = "joint"
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from fuselet.pipeline.colour import Source
 from fuselet.rules.maps import blurred, each_map
-from fuselet.runtime.kernel import Array, plain
 from fuselet.runtime.lazy import Pixels, derived, mapped
+from fuselet.runtime.memory import contiguous
 from fuselet.runtime.samples import full_scale, opacity_of
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Window
 
 FADE = 29  # pixels over which a source's own brightness gives way to the others' inside its gap
@@ -73,7 +74,7 @@ def _filled(sources: Sequence[Source], masks: Sequence[Pixels | None], k: int, t
 def _planes(source: Source, mask: Pixels | None, window: Window) -> tuple[Array, Array]:
     """(C, h, w) values in 0…1, which are 0 in the gaps, and their opacity."""
     cover = np.ones((*window.shape, 1), np.float32) if mask is None else opacity_of(mask[window.slices])
-    cover = plain(np.moveaxis(cover, 2, 0))
+    cover = contiguous(np.moveaxis(cover, 2, 0))
     with np.errstate(all="ignore"):  # anything may lie under a mask
         return np.where(cover > 0, source.channels(window), 0), cover
 

@@ -11,8 +11,9 @@ from fuselet.alignment.warping import stretching, warped
 from fuselet.pipeline.colour import Source
 from fuselet.rules.arithmetic import ramp
 from fuselet.rules.maps import blurred, resized, window_max, window_min
-from fuselet.runtime.kernel import Array, plain
-from fuselet.runtime.lazy import derived, every
+from fuselet.runtime.lazy import derived, subsampled
+from fuselet.runtime.memory import contiguous
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Window
 
 WORKING_PIXELS = 150_000
@@ -45,9 +46,9 @@ def _reduced(source: Source) -> Array:
     height, width = source.pixels.shape[:2]
     factor = min(max(round(np.sqrt(height * width / WORKING_PIXELS)), 1), height, width)
     step = max(factor // 4, 1)
-    planes = np.moveaxis(every(source.pixels, step).astype(np.float32), 2, 0)
+    planes = np.moveaxis(subsampled(source.pixels, step).astype(np.float32), 2, 0)
     return blurred(
-        plain(resized((planes - source.units.black) / source.units.span, (height // factor, width // factor))), 0.8
+        contiguous(resized((planes - source.units.black) / source.units.span, (height // factor, width // factor))), 0.8
     )
 
 

@@ -11,7 +11,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from fuselet.alignment.warping import landing, shifting, stretching, warped
+from fuselet.alignment.warping import shifting, source_window, stretching, warped
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, bank
 from fuselet.dtcwt.level import bands_of
 from fuselet.errors import InputError
@@ -21,10 +21,11 @@ from fuselet.jobs.render import Fusion
 from fuselet.jobs.sources import Target, in_common_units
 from fuselet.pipeline.colour import Source
 from fuselet.rules.maps import blurred, resized
-from fuselet.runtime.kernel import Array, plain
-from fuselet.runtime.lazy import Lazy, realised
+from fuselet.runtime.lazy import Lazy, in_memory
+from fuselet.runtime.memory import contiguous
 from fuselet.runtime.samples import exact_type, opacity_of
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Window, tiles
 
 MARGIN = 20  # multispectral pixels: the reach of the filters, the regression and the interpolation
@@ -45,7 +46,7 @@ def pansharpen(
         )
     pictures = checked([pan, multispectral], masks)
     with Workers(workers) as pool:
-        image = realised(sharpened(pictures[0], pictures[1], None, pool, depth).image, pool)
+        image = in_memory(sharpened(pictures[0], pictures[1], None, pool, depth).image, pool)
     return image[..., 0] if pictures[1].pixels.ndim == 2 else image
 
 
@@ -97,7 +98,7 @@ class Sharpener:
         return products.crop(tile.coarser(2)).sum(axis=(1, 2), dtype=np.float64)
 
     def read(self, prior: Array, target: Target, pan: Picture, mask: Lazy | None, tile: Window) -> Array:
-        window = self._around(landing(self.warp, tile, 1, self.bands.pixels.shape[:2]))
+        window = self._around(source_window(self.warp, tile, 1, self.bands.pixels.shape[:2]))
         coarse = self._coarse(window)
         products = blurred(_products(coarse), 1.5) + prior
         gains = resized(DAMPING * products[1:] / (products[0] + np.float32(1e-12)), window.shape)
@@ -129,7 +130,7 @@ class Sharpener:
     def _coarse(self, window: Window) -> Array:
         """The pan band averaged over each multispectral pixel, then the bands."""
         inverse = np.linalg.inv(self.warp)
-        under = landing(inverse, window, 2 + int(1 / self.ratio), self.pan.pixels.shape[:2])
+        under = source_window(inverse, window, 2 + int(1 / self.ratio), self.pan.pixels.shape[:2])
         pan, widths = self.pan.channels(under)[0], np.linalg.norm(inverse[:2, :2], axis=1).round(3)
         # Reading between boxes is an exact average only if they are whole pixels wide, so split coarse pixels.
         split = 1 if np.allclose(widths, widths.round(), atol=0.02) else int(np.ceil(6 / widths.min()))
@@ -151,6 +152,6 @@ class Sharpener:
 def _products(planes: Array) -> Array:
     """Of each plane's finest coefficients with the first's, summed over the orientations."""
     cells = Window.whole(planes.shape).coarser(2)
-    parts = bands_of(bank(DEFAULT_FILTERS, 1), Patch(plain(planes)), cells).view(np.float32)
+    parts = bands_of(bank(DEFAULT_FILTERS, 1), Patch(contiguous(planes)), cells).view(np.float32)
     products = np.einsum("kbyx,byx->kyx", parts, parts[0])
     return products[..., ::2] + products[..., 1::2]

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.lazy import Lazy, Pixels, windows_of
 from fuselet.runtime.limits import check_size
 from fuselet.runtime.samples import full_scale, native, opacity_of
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape, Window, strips
 
 CACHED_BYTES = 1 << 19

@@ -17,9 +17,9 @@ from fuselet.jobs.pictures import Picture
 from fuselet.jobs.sources import Prepared, Target, as_sources, common_dtype, in_common_units, uses_full_scale
 from fuselet.pipeline.colour import Source, Units, luminance_shares
 from fuselet.rules.history import STILL, History
-from fuselet.runtime.kernel import Array
-from fuselet.runtime.lazy import Lazy, Pixels, every, mapped, with_channels
+from fuselet.runtime.lazy import Lazy, Pixels, mapped, subsampled, with_channels
 from fuselet.runtime.samples import full_scale
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Window, strips
 
 INFRARED_WORDS = frozenset(["ir", "infrared", "inf", "thermal", "lwir", "mwir", "tir"])
@@ -202,7 +202,7 @@ def _windowed_scan(picture: Picture) -> tuple[Picture, Units]:
     if low < -500 and high > 0:  # only CT has air at −1000
         units = HOUNSFIELD
     else:
-        white = float(np.quantile(every(values, 1 + max(picture.shape) // 512), 0.999))
+        white = float(np.quantile(subsampled(values, 1 + max(picture.shape) // 512), 0.999))
         units = Units(low, white if white > low else max(high, low + 1))
     # In place, since `_tamed` gives a copy.
     values = mapped(lambda own: np.clip(own, units.black, units.white, out=own), values)

@@ -13,10 +13,10 @@ from fuselet.pipeline.blend import Blend, base_of
 from fuselet.pipeline.layout import Layout
 from fuselet.pipeline.maps import Maps
 from fuselet.rules.history import STILL, History
-from fuselet.rules.protocol import Rule
-from fuselet.runtime.kernel import Array
-from fuselet.runtime.lazy import Lazy, Pixels, pieces, realised
+from fuselet.rules.rule import Rule
+from fuselet.runtime.lazy import Lazy, Pixels, in_memory, pieces
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Window
 
 
@@ -79,6 +79,6 @@ def develop(recipe: Recipe, levels: int | None, workers: Workers, depth: int | N
 def render(recipe: Recipe, levels: int | None, workers: int | None, depth: int | None, keep_maps: bool) -> Fusion:
     with Workers(workers) as pool:
         result = develop(recipe, levels, pool, depth, keep_maps)
-        image = realised(result.image, pool)
+        image = in_memory(result.image, pool)
     is_flat = image.shape[2] == 1 and recipe.prepared.pictures[base_of(recipe.prepared.sources)].pixels.ndim == 2
     return replace(result, image=image[..., 0] if is_flat else image)

@@ -13,8 +13,8 @@ from fuselet.jobs.render import Recipe, render
 from fuselet.rules.catalogue import find_rule
 from fuselet.rules.history import VideoHistory
 from fuselet.rules.maps import resized
-from fuselet.rules.protocol import Rule
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Rule
+from fuselet.runtime.types import Array
 
 GLIMPSE = (12, 16)
 CUT = 0.5  # a source's correlation with its last frame, below which the scene is a new one

@@ -5,16 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from fuselet.pipeline.colour import Source
-from fuselet.runtime.kernel import Array, Real, kernel, plain
-from fuselet.runtime.lazy import every, mapped
+from fuselet.runtime.kernel import kernel
+from fuselet.runtime.lazy import mapped, subsampled
+from fuselet.runtime.memory import contiguous
 from fuselet.runtime.samples import exact_type
+from fuselet.runtime.types import Array, Real
 
 MOST_LIFT = 1.6
 
 
 def brightness(source: Source) -> float:
     step = 1 + int(np.sqrt(np.prod(source.pixels.shape) / 30_000))
-    return (float(every(source.pixels, step).mean(dtype=np.float64)) - source.units.black) / source.units.span
+    return (float(subsampled(source.pixels, step).mean(dtype=np.float64)) - source.units.black) / source.units.span
 
 
 def lift_towards(source: Source, model: Source) -> float:
@@ -27,7 +29,7 @@ def lifted(source: Source, lift: float) -> Source:
     curve = real(source.units.black), real(lift), real((lift - 1) / source.units.span)
 
     def apply(pixels: Array) -> Array:
-        out, rows = np.empty(pixels.shape, pixels.dtype), plain(pixels, pixels.dtype).reshape(len(pixels), -1)
+        out, rows = np.empty(pixels.shape, pixels.dtype), contiguous(pixels, pixels.dtype).reshape(len(pixels), -1)
         _lift(rows, pixels.shape[2], *curve, pixels.dtype.kind != "f", out.reshape(rows.shape))
         return out
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 
 def ratio(above: Array, below: Array, otherwise: float) -> Array:

@@ -5,8 +5,9 @@ import numpy as np
 
 from fuselet.metrics.division import quotient, ratio
 from fuselet.metrics.strips import Bordered, Image, summed
-from fuselet.runtime.kernel import Array, inlined, kernel
+from fuselet.runtime.kernel import inlined, kernel
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 
 SOBEL, PREWITT = (1.0, 2.0, 1.0), (1.0, 1.0, 1.0)
 TINY = 1e-300

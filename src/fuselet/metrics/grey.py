@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.samples import RGB, full_scale
+from fuselet.runtime.types import Array
 
 
 @dataclass(frozen=True)

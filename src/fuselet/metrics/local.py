@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from fuselet.metrics.division import ratio
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 FLAT = 1e-8  # a variance below this is rounding error
 STABILISERS = (2.55**2, 7.65**2)

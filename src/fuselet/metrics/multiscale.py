@@ -8,8 +8,8 @@ import numpy as np
 from fuselet.metrics.division import quotient, ratio
 from fuselet.metrics.local import STABILISERS, Statistics, box, gauss, smoothed
 from fuselet.metrics.strips import Image, joined, summed
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 
 EPSILON = 2.0**-52
 VIFF_NOISE = 0.005 * 255**2

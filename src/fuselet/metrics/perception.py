@@ -10,8 +10,8 @@ import numpy as np
 from fuselet.metrics.division import quotient, ratio
 from fuselet.metrics.edges import SOBEL, strength
 from fuselet.metrics.strips import Derived, Image, extremes, joined, summed
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Window, tiles
 
 BLOCK = 16

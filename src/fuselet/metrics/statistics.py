@@ -5,8 +5,8 @@ import numpy as np
 from fuselet.metrics.division import quotient, ratio
 from fuselet.metrics.local import FLAT
 from fuselet.metrics.strips import Derived, Image, summed
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 
 
 def information(images: list[Image], workers: Workers) -> dict[str, float]:

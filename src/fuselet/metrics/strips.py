@@ -8,8 +8,8 @@ from typing import Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Window, strips
 
 Result = TypeVar("Result")

@@ -9,8 +9,8 @@ from fuselet.metrics.division import quotient, ratio
 from fuselet.metrics.edges import PREWITT, strength
 from fuselet.metrics.local import STABILISERS, Statistics, box, gauss
 from fuselet.metrics.strips import Derived, Image, summed
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 
 
 def piella(images: list[Image], workers: Workers, original: bool = False) -> dict[str, float]:

@@ -24,11 +24,12 @@ from fuselet.pipeline.tile import Tile
 from fuselet.pipeline.weighted_sum import add_weighted
 from fuselet.rules.history import History
 from fuselet.rules.maps import sampled
-from fuselet.rules.protocol import Level, Rule
-from fuselet.runtime.kernel import Array, flat, kernel, plain
-from fuselet.runtime.lanes import LANES, load, repeated, store
-from fuselet.runtime.memory import empty
+from fuselet.rules.rule import Level, Rule
+from fuselet.runtime.kernel import kernel
+from fuselet.runtime.memory import contiguous, empty, flat
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
+from fuselet.runtime.vectors import LANES, load, maximum, minimum, repeated, store
 from fuselet.runtime.windows import Patch, Window
 
 
@@ -84,7 +85,7 @@ class Blend:
         if pixels and overshoot is not None:
             offsets = pixels.values if luminance.relative else pixels.values - pixels.values[self.base]
             _confine(flat(change.values[0]), offsets.ravel(), len(offsets), float(overshoot))
-        return plain(change.crop(window))
+        return contiguous(change.crop(window))
 
     def _lowpass_change(self) -> Array:
         weights = np.full_like(self.luminance.lowpasses[self.layout.levels], 1 / self.luminance.count)
@@ -151,7 +152,7 @@ class Blend:
         if maps is None:
             return None
         patch = sampled(maps, self.layout.cells(number), window)
-        return patch._replace(values=plain(patch.values)[:, None])
+        return patch._replace(values=contiguous(patch.values)[:, None])
 
     def _weights(self, stage: range, used: dict[int, Window]) -> dict[int, Patch]:
         if self.plan.weights:
@@ -168,7 +169,7 @@ class Blend:
                 f"{type(self.rule).__name__}.weigh returned shape {weights.shape}; "
                 f"it must be {(count, 6, *window.shape)} or {(count, 1, *window.shape)}"
             )
-        weights = plain(weights, np.complex64 if np.iscomplexobj(weights) else np.float32)
+        weights = contiguous(weights, np.complex64 if np.iscomplexobj(weights) else np.float32)
         return Patch(weights, window.top, window.left)
 
 
@@ -179,6 +180,6 @@ def _confine(change: Array, offsets: Array, sources: int, margin: float) -> None
         low, high, count = repeated(0, change), repeated(0, change), change.size - x
         for k in range(sources):
             offset = load(offsets, k * change.size + x, count)
-            low, high = min(low, offset), max(high, offset)
+            low, high = minimum(low, offset), maximum(high, offset)
         room = repeated(margin, change)
-        store(change, x, min(max(load(change, x, count), low - room), high + room), count)
+        store(change, x, minimum(maximum(load(change, x, count), low - room), high + room), count)

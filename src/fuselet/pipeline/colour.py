@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array, Real, flat, flat_rows, inlined, kernel, plain, scratch, unsigned
-from fuselet.runtime.lanes import LANES, load, prefetch, repeated, store
+from fuselet.runtime.kernel import inlined, kernel, scratch, unsigned
 from fuselet.runtime.lazy import Pixels, mapped
+from fuselet.runtime.memory import contiguous, flat, flat_rows
 from fuselet.runtime.samples import RGB, exact_type
+from fuselet.runtime.types import Array, Real
+from fuselet.runtime.vectors import LANES, load, prefetch, repeated, store
 from fuselet.runtime.windows import Shape, Window, read_mirrored
 
 
@@ -64,7 +66,7 @@ class Source:
     def channels(self, window: Window) -> Array:
         """(C, h, w) in 0…1."""
         block, real = np.moveaxis(read_mirrored(self.pixels, window), 2, 0), exact_type(self.pixels.dtype)
-        return plain((block - real(self.units.black)) * real(1 / self.units.span))
+        return contiguous((block - real(self.units.black)) * real(1 / self.units.span))
 
     def changed(
         self, window: Window, change: Array, units: Units, limits: tuple[float, float], dtype: np.dtype[Any]

@@ -8,9 +8,9 @@ import numpy as np
 from fuselet.pipeline.colour import Source
 from fuselet.pipeline.planes import Planes
 from fuselet.rules.history import History
-from fuselet.rules.protocol import Measures, Rule
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Measures, Rule
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Window
 
 

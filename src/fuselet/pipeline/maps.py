@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Shape, Window
 
 

@@ -13,10 +13,10 @@ from fuselet.pipeline.layout import Layout
 from fuselet.pipeline.tile import Tile
 from fuselet.rules.history import STILL, History
 from fuselet.rules.maps import pooled
-from fuselet.rules.protocol import Level, Measures, Rule, Survey
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Level, Measures, Rule, Survey
 from fuselet.runtime.memory import empty
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Window
 
 

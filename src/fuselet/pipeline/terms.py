@@ -13,9 +13,9 @@ from fuselet.pipeline.planes import Planes, source_planes
 from fuselet.pipeline.weighted_sum import weighted_sum
 from fuselet.rules.arithmetic import shares
 from fuselet.rules.history import History
-from fuselet.rules.protocol import Plan
-from fuselet.runtime.kernel import Array, plain
-from fuselet.runtime.memory import empty
+from fuselet.rules.rule import Plan
+from fuselet.runtime.memory import contiguous, empty
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Window
 
 
@@ -52,7 +52,7 @@ class Term:
         return own[self.owners] if self.relative else own
 
     def _own(self, weights: Array, gains: Array | None) -> Array:
-        own = plain(weights[self.members], np.complex64 if np.iscomplexobj(weights) else np.float32)
+        own = contiguous(weights[self.members], np.complex64 if np.iscomplexobj(weights) else np.float32)
         if len(self.members) < len(weights):
             own = shares(np.abs(own.view(np.float32))).view(own.dtype)
         return own if gains is None else np.multiply(own, gains[self.members], out=own)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from fuselet.dtcwt.level import bands_of, lowpass_of, magnitudes_of
 from fuselet.pipeline.layout import Layout
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.memory import empty
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Window
 
 

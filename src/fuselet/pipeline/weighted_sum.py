@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array, flat, kernel
-from fuselet.runtime.lanes import LANES, load, load_woven, repeated, store, store_woven
+from fuselet.runtime.kernel import kernel
+from fuselet.runtime.memory import flat
+from fuselet.runtime.types import Array
+from fuselet.runtime.vectors import LANES, load, load_deinterleaved, repeated, store, store_interleaved
 from fuselet.runtime.windows import Patch
 
 
@@ -33,15 +35,15 @@ def _sum(
                 at = ((owner * orientations + index % orientations) * rows + corner[0] + y) * pitch + corner[1]
                 for x in range(0, width, LANES):
                     if per_part:
-                        weight = load_woven(weights, 2 * (at + x), 2, width - x)
+                        weight = load_deinterleaved(weights, 2 * (at + x), 2, width - x)
                     else:
                         weight = load(weights, at + x, width - x), load(weights, at + x, width - x)
-                    real, imaginary = load_woven(bands, own + 2 * x, 2, width - x)
+                    real, imaginary = load_deinterleaved(bands, own + 2 * x, 2, width - x)
                     term = (weight[0] - bias) * real, (weight[1] - bias) * imaginary
                     if k:
-                        real, imaginary = load_woven(bands, out + 2 * x, 2, width - x)
+                        real, imaginary = load_deinterleaved(bands, out + 2 * x, 2, width - x)
                         term = real + term[0], imaginary + term[1]
-                    store_woven(bands, out + 2 * x, term, width - x)
+                    store_interleaved(bands, out + 2 * x, term, width - x)
 
 
 def add_weighted(out: Patch, images: list[Array], factors: Patch) -> None:

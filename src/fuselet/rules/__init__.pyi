@@ -6,7 +6,7 @@ from .blending import Burt as Burt
 from .blending import Flom as Flom
 from .blending import Loza as Loza
 from .catalogue import RULES as RULES
-from .cauchy import Cauchy as Cauchy
+from .wan import Cauchy as Cauchy
 from .coherent import CauchyBP as CauchyBP
 from .coherent import Coherent as Coherent
 from .context import Context as Context
@@ -19,11 +19,11 @@ from .likelihood import GgdPrior as GgdPrior
 from .likelihood import Stable as Stable
 from .maps import window_mean as window_mean
 from .medical import Medical as Medical
-from .protocol import Level as Level
-from .protocol import Plan as Plan
-from .protocol import Rule as Rule
-from .protocol import Survey as Survey
-from .selection import BeliefPropagation as BeliefPropagation
+from .rule import Level as Level
+from .rule import Plan as Plan
+from .rule import Rule as Rule
+from .rule import Survey as Survey
+from .hill_bull import BeliefPropagation as BeliefPropagation
 from .selection import Majority as Majority
 from .selection import Max as Max
 from .thermal import Thermal as Thermal

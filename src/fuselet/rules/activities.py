@@ -8,8 +8,8 @@ from fuselet.dtcwt.banks import Filters
 from fuselet.rules.history import History
 from fuselet.rules.noise import Noise
 from fuselet.rules.parameters import BuiltIn
-from fuselet.rules.protocol import Level, Survey
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Level, Survey
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape
 
 FAINT = 1e-4  # of the range: activity this low is rounding error, and must not be normalised up to a vote

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array, kernel, plain
-from fuselet.runtime.lanes import LANES, equal, load, repeated, store
+from fuselet.runtime.kernel import kernel
+from fuselet.runtime.memory import contiguous
+from fuselet.runtime.types import Array
+from fuselet.runtime.vectors import LANES, equal, load, maximum, repeated, store
 
 
 def softmax(scores: Array, softness: float) -> Array:
@@ -34,7 +36,7 @@ def joined_parts(parts: Array) -> Array:
 
 def winners(scores: Array, overwrite: bool = False) -> Array:
     """Weight 1 for the source of greatest score; sources that tie share it. `overwrite` may reuse the memory."""
-    out = plain(scores if overwrite else scores.copy(), np.result_type(scores, np.float32))
+    out = contiguous(scores if overwrite else scores.copy(), np.result_type(scores, np.float32))
     _winners(out.ravel(), len(out))
     return out
 
@@ -52,7 +54,7 @@ def _winners(scores: Array, sources: int) -> None:
     for x in range(0, size, LANES):
         best, ties, count = repeated(-np.inf, scores), repeated(0, scores), size - x
         for k in range(sources):
-            best = max(load(scores, k * size + x, count), best)
+            best = maximum(load(scores, k * size + x, count), best)
         for k in range(sources):
             ties = ties + equal(load(scores, k * size + x, count), best)
         share = repeated(1, scores) / ties

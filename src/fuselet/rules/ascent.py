@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array, Real, inlined, kernel, plain, unsigned
+from fuselet.runtime.kernel import inlined, kernel, unsigned
+from fuselet.runtime.memory import contiguous
+from fuselet.runtime.types import Array, Real
 
 CAUCHY_SUM, STABLE_SUM, CAUCHY_PRIOR, GGD_PRIOR = range(4)
 RUN = 64
@@ -39,7 +41,7 @@ def climb(values: Array, law: Law, window: int, rate: float, tolerance: float) -
     location, scale = whole_runs(law.location), whole_runs(law.scale)
     weights = np.empty_like(scale)
     _climb(
-        plain(padded, real),
+        contiguous(padded, real),
         location,
         scale,
         law.kind,

@@ -17,8 +17,8 @@ from fuselet.rules.log_moments import (
 )
 from fuselet.rules.maps import window_mean
 from fuselet.rules.parameters import SWITCH, WINDOW, BuiltIn, Choice, Number, parameter
-from fuselet.rules.protocol import Level, Measures, Plan, Survey
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Level, Measures, Plan, Survey
+from fuselet.runtime.types import Array
 
 
 @dataclass(frozen=True)

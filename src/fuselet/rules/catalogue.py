@@ -7,17 +7,18 @@ from typing import Any
 
 from fuselet.errors import InputError, unknown_name
 from fuselet.rules.blending import Burt, Flom, Loza
-from fuselet.rules.cauchy import Cauchy
 from fuselet.rules.coherent import CauchyBP, Coherent
 from fuselet.rules.context import Context
 from fuselet.rules.exposure import Exposure
 from fuselet.rules.focus import Focus
+from fuselet.rules.hill_bull import BeliefPropagation
 from fuselet.rules.joint import Joint
 from fuselet.rules.likelihood import CauchyPrior, CauchyWindow, GgdPrior, Stable
 from fuselet.rules.medical import Medical
-from fuselet.rules.protocol import Rule
-from fuselet.rules.selection import BeliefPropagation, Majority, Max
+from fuselet.rules.rule import Rule
+from fuselet.rules.selection import Majority, Max
 from fuselet.rules.thermal import Thermal
+from fuselet.rules.wan import Cauchy
 
 RULES: dict[str, type[Rule]] = {
     "joint": Joint,

@@ -7,11 +7,11 @@ import numpy as np
 from fuselet.errors import InputError
 from fuselet.propagation import propagate
 from fuselet.rules.arithmetic import shares, softmax
-from fuselet.rules.cauchy import Cauchy
 from fuselet.rules.parameters import BuiltIn, Count, Number, parameter
-from fuselet.rules.protocol import Level, Plan, Rule, Survey
+from fuselet.rules.rule import Level, Plan, Rule, Survey
+from fuselet.rules.wan import Cauchy
 from fuselet.rules.wrapper import Wrapper
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 LEAST_SHARE = np.float32(0.01)  # so that no single coefficient can outvote all of its neighbours
 

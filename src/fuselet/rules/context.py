@@ -7,10 +7,10 @@ import numpy as np
 
 from fuselet.rules.activities import Activities
 from fuselet.rules.arithmetic import ramp
-from fuselet.rules.maps import blurred, filled, pooled, resized, window_max, window_min
+from fuselet.rules.maps import blurred, inpainted, pooled, resized, window_max, window_min
 from fuselet.rules.parameters import Number, parameter
-from fuselet.rules.protocol import Plan, Survey
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Plan, Survey
+from fuselet.runtime.types import Array
 
 DARK = 0.02  # added to light levels, so that their ratio is steady near black
 CLEAR_DIFFERENCE = 0.012  # beyond what noise explains
@@ -42,7 +42,7 @@ class Context(Activities):
         exclusive, differ, seen = self._witness(survey, pictures, sigma)
         kept = 1 - float(ramp(np.array(sigma), *NOISY)) * (1 - seen)
         # What is only in the background must not change the light that is added around it either.
-        light = blurred(np.stack([pictures[0], filled(pictures[1], 1 - exclusive * differ)]), survey.cells(8))
+        light = blurred(np.stack([pictures[0], inpainted(pictures[1], 1 - exclusive * differ)]), survey.cells(8))
         added = self.daylight * np.clip(1 - kept * light[0] / (light[1] + 1e-6), 0, 1)
         coarse = np.stack([kept, added])
         weights = {survey.grid: np.stack([kept, CRISP * added * (1 - exclusive)])}
@@ -52,7 +52,7 @@ class Context(Activities):
             weights[level] = coarse
 
         def retouch(base: Array, change: Array) -> None:
-            smooth = filled(pooled(change, 1), window_min(1 - exclusive, 3) ** 2)
+            smooth = inpainted(pooled(change, 1), window_min(1 - exclusive, 3) ** 2)
             smooth *= ramp(blurred(pictures[0], survey.cells(6)), 0.75, 0.2)  # lamps need no more light
             share = resized(exclusive, base.shape)
             for plane, own in zip(change, smooth, strict=True):

@@ -9,8 +9,8 @@ from fuselet.rules.arithmetic import shares
 from fuselet.rules.history import History
 from fuselet.rules.maps import blurred, pooled, resized
 from fuselet.rules.parameters import Number, parameter
-from fuselet.rules.protocol import Plan, Survey
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Plan, Survey
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape
 
 SHOULDER = (0.8, 0.975)  # highlights start to be compressed at the first, and end at the second

@@ -8,11 +8,11 @@ from fuselet.dtcwt.banks import Filters
 from fuselet.propagation import propagate
 from fuselet.rules.activities import FAINT, Activities
 from fuselet.rules.arithmetic import ramp, softmax
-from fuselet.rules.maps import blurred, filled, pooled, quantile, resized, window_max, window_min
+from fuselet.rules.maps import blurred, inpainted, pooled, quantile, resized, window_max, window_min
 from fuselet.rules.parameters import Count, Number, parameter
-from fuselet.rules.protocol import Plan, Survey
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Plan, Survey
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Window, strips
 
 SHARES = (1, 0.3, 0.06, 0.02)  # of the levels in the evidence: the coarser speak where a lens resolves nothing finer
@@ -98,7 +98,7 @@ class Focus(Activities):
 
         def settle(k: int) -> None:
             own = weights[k] + rivals * np.clip(evidence[k], 0, 1) ** 4 if rivals else weights[k]
-            weights[k] = filled(own, confidence)
+            weights[k] = inpainted(own, confidence)
             smooth = blurred(weights[k], SOFT_BLUR)
             weights[k] = smooth + crisp * (blurred(weights[k], CRISP_BLUR) - smooth)
             if len(weights) > 2:  # of two frames, either may be the one with the glow

@@ -9,7 +9,7 @@ import numpy as np
 
 from fuselet.rules.arithmetic import ramp
 from fuselet.rules.maps import quantile, resized, window_max, window_min
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 MEDIAN_FRAMES = 31
 EASING = 0.1  # of the way to the median, each frame

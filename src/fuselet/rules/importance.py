@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fuselet.rules.cauchy import FLOOR, dispersion
 from fuselet.rules.maps import pooled, resized
-from fuselet.rules.protocol import Level, Measures, Plan, Survey
+from fuselet.rules.rule import Level, Measures, Plan, Survey
+from fuselet.rules.wan import FLOOR, dispersion
 from fuselet.rules.wrapper import Wrapper
 
 WINDOW = 7

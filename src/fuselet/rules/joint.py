@@ -11,8 +11,8 @@ from fuselet.rules.arithmetic import shares, softmax
 from fuselet.rules.history import History
 from fuselet.rules.maps import blurred, resized
 from fuselet.rules.parameters import Count, Number, parameter
-from fuselet.rules.protocol import Plan, Survey
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Plan, Survey
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape
 
 SURROUND = 8  # low-pass samples

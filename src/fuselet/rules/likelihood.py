@@ -10,8 +10,8 @@ from fuselet.rules.arithmetic import joined_parts, split_parts
 from fuselet.rules.log_moments import ggd_shape, log_magnitudes, log_sums, log_variance, stable_alpha, stable_scale
 from fuselet.rules.maps import window_mean
 from fuselet.rules.parameters import WINDOW, BuiltIn, Number, parameter
-from fuselet.rules.protocol import Level, Measures
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Level, Measures
+from fuselet.runtime.types import Array
 
 MOST_ALPHA = 1.99  # at 2 the tails are Gaussian, and the score has no bounded table
 

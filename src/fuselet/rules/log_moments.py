@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 EPSILON = 2.0**-52
 GGD_SHAPES = (0.1, 2.0)

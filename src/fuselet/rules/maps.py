@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Shape, Window
 
 
@@ -41,7 +41,7 @@ def blurred(maps: Array, sigma: float) -> Array:
     return each_map(lambda one, out: cv2.GaussianBlur(one, (0, 0), sigma, out, borderType=cv2.BORDER_REFLECT), maps)
 
 
-def filled(maps: Array, known: Array) -> Array:
+def inpainted(maps: Array, known: Array) -> Array:
     """Where `known` falls short of 1, the rest is made up smoothly from the known values around."""
     shape = known.shape[-2:]
     if max(shape) == 1:
@@ -49,7 +49,7 @@ def filled(maps: Array, known: Array) -> Array:
     half = (shape[0] + 1) // 2, (shape[1] + 1) // 2
     weight = known + np.float32(1e-12)
     support = blurred(resized(weight, half), 0.7)
-    coarse = filled(blurred(resized(maps * weight, half), 0.7) / support, np.minimum(2 * support, 1))
+    coarse = inpainted(blurred(resized(maps * weight, half), 0.7) / support, np.minimum(2 * support, 1))
     smooth = resized(coarse, shape)
     return smooth + known * (maps - smooth)
 

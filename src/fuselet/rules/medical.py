@@ -9,7 +9,7 @@ from fuselet.rules.arithmetic import shares
 from fuselet.rules.joint import Linked
 from fuselet.rules.maps import blurred
 from fuselet.rules.parameters import Number, parameter
-from fuselet.rules.protocol import Plan, Survey
+from fuselet.rules.rule import Plan, Survey
 from fuselet.runtime.windows import Shape
 
 

@@ -10,7 +10,7 @@ from fuselet.dtcwt.banks import Filters
 from fuselet.dtcwt.transform import forward
 from fuselet.rules.arithmetic import ramp
 from fuselet.rules.maps import pooled, window_mean
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 NOISY_LEVELS = 4  # beyond these, pictures outweigh any noise
 QUIET_SHARE = 0.15  # of the blocks: those taken to show noise alone

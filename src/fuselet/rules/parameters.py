@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any
 
 from fuselet.errors import InputError, require_whole_number
-from fuselet.rules.protocol import Rule
+from fuselet.rules.rule import Rule
 
 
 @dataclass(frozen=True)

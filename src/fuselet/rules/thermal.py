@@ -9,8 +9,8 @@ from fuselet.rules.arithmetic import ramp
 from fuselet.rules.joint import Joint, favouring
 from fuselet.rules.maps import blurred, pooled, quantile, resized, window_max
 from fuselet.rules.parameters import Count, Number, parameter
-from fuselet.rules.protocol import Plan, Survey
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Plan, Survey
+from fuselet.runtime.types import Array
 
 HOTTEST = 0.995  # the quantile of local contrast that thresholds are relative to
 LEAST_CONTRAST = 0.02  # below this nothing stands out, and the hottest spots are only noise

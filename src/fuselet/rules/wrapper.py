@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from fuselet.dtcwt.banks import Filters
-from fuselet.rules.protocol import Level, Measures, Plan, Rule, Survey
-from fuselet.runtime.kernel import Array
+from fuselet.rules.rule import Level, Measures, Plan, Rule, Survey
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape
 
 

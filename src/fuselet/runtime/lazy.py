@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape, Window, tile_rows, tiles
 
 Pixels = Any  # an array or a `Lazy`; code that only slices it by rows and columns serves both
@@ -43,7 +43,7 @@ def windows_of(image: Pixels) -> list[Window]:
     return tiles(image.shape[:2], tile, multiple)
 
 
-def realised(image: Pixels, workers: Workers | None = None) -> Pixels:
+def in_memory(image: Pixels, workers: Workers | None = None) -> Pixels:
     """As an array. None stays None."""
     if not isinstance(image, Lazy):
         return image
@@ -59,7 +59,7 @@ def realised(image: Pixels, workers: Workers | None = None) -> Pixels:
 def derived(read: Callable[[Window], Array], shape: tuple[int, ...], dtype: Any, inputs: Sequence[Pixels]) -> Pixels:
     """An image that is made now if its inputs are in memory, and otherwise when it is asked for."""
     image = Lazy(shape, np.dtype(dtype), read)
-    return image if any(isinstance(one, Lazy) for one in inputs) else realised(image)
+    return image if any(isinstance(one, Lazy) for one in inputs) else in_memory(image)
 
 
 def mapped(function: Callable[..., Array], *images: Pixels) -> Pixels:
@@ -74,7 +74,7 @@ def mapped(function: Callable[..., Array], *images: Pixels) -> Pixels:
     return Lazy((*images[0].shape[:2], sample.shape[2]), sample.dtype, read)
 
 
-def every(image: Pixels, step: int) -> Array:
+def subsampled(image: Pixels, step: int) -> Array:
     """Each `step`th pixel of each `step`th row."""
     if not isinstance(image, Lazy):
         return image[::step, ::step]

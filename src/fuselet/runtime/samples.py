@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 
 RGB = (0.298936, 0.587043, 0.114021)  # each channel's share of the luminance
 

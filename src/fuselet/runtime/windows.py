@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fuselet.runtime.kernel import Array
 from fuselet.runtime.memory import empty
+from fuselet.runtime.types import Array
 
 Shape = tuple[int, int]
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from fuselet.errors import InputError
 from fuselet.rules.focus import Choice
-from fuselet.rules.maps import blurred, filled
-from fuselet.runtime.kernel import Array
+from fuselet.rules.maps import blurred, inpainted
+from fuselet.runtime.types import Array
 
 REPAINTED = 24  # a colour's distance from the exported one, beyond what JPEG does to it
 
@@ -17,12 +17,12 @@ def depth_of(choice: Choice, sharpness: Array) -> Array:
     """In frames from the first: the top of a bell through the chosen frame's sharpness and its two neighbours'."""
     chosen, count = choice.weights.argmax(axis=0), len(sharpness)
     if count < 3:
-        return filled(chosen.astype(np.float32), choice.confidence)
+        return inpainted(chosen.astype(np.float32), choice.confidence)
     middle, smooth = np.clip(chosen, 1, count - 2), blurred(sharpness, 1)
     before, at, after = (np.log(np.take_along_axis(smooth, middle[None] + step, 0)[0] + 1e-6) for step in (-1, 0, 1))
     peak = middle + (before - after) / np.minimum(2 * (before - 2 * at + after), -1e-6)
     depth = np.clip(np.clip(peak, chosen - 0.49, chosen + 0.49), 0, count - 1)
-    return filled(depth.astype(np.float32), choice.confidence)
+    return inpainted(depth.astype(np.float32), choice.confidence)
 
 
 def coloured(depth: Array, count: int) -> Array:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fuselet.jobs.pictures import Picture
-from fuselet.runtime.kernel import Array, Real, kernel, plain
+from fuselet.runtime.kernel import kernel
+from fuselet.runtime.memory import contiguous
+from fuselet.runtime.types import Array, Real
 
 STANDS_OUT = 0.08  # of the frame's range
 MOST = 200_000
@@ -18,7 +20,7 @@ def find(frames: Sequence[Picture]) -> Array:
     if any(frame.scan or frame.mask is not None or frame.pixels.dtype == np.float16 for frame in frames):
         return NONE
     places = np.empty((MOST, 2), np.intp)
-    first = plain(np.atleast_3d(frames[0].pixels), frames[0].pixels.dtype)
+    first = contiguous(np.atleast_3d(frames[0].pixels), frames[0].pixels.dtype)
     rows, columns = places[
         : _spikes(first.reshape(len(first), -1), first.shape[2], np.float32(_margin(frames[0])), places)
     ].T

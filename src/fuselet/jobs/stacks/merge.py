@@ -17,10 +17,12 @@ from fuselet.pipeline.colour import Source
 from fuselet.rules.focus import Choice
 from fuselet.rules.maps import sampled
 from fuselet.runtime import progress
-from fuselet.runtime.kernel import Array, Real, flat_rows, kernel, plain, unsigned
+from fuselet.runtime.kernel import kernel, unsigned
 from fuselet.runtime.lazy import Lazy, Pixels
+from fuselet.runtime.memory import contiguous, flat_rows
 from fuselet.runtime.samples import exact_type, opacity_of
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array, Real
 from fuselet.runtime.windows import Window, tiles
 
 TILE = (256, 512)
@@ -116,7 +118,9 @@ class Merge:
         if nearby.min() >= self.choice.whole_weight and forced is None and not self.fallbacks:
             weight = np.ones(tile.shape, np.float32)  # there is no other frame to lean towards
         else:
-            weight, crispness = (plain(self._at_pixels(cells, place)) for cells in (weights, self.choice.crispness))
+            weight, crispness = (
+                contiguous(self._at_pixels(cells, place)) for cells in (weights, self.choice.crispness)
+            )
             deviation = self._deviation(index, replace(source, pixels=pixels), wide)
             _lean(weight, deviation, inside.corner, crispness, LAST_RESORT * (index in self.fallbacks))
         if forced is not None:

@@ -24,12 +24,12 @@ from fuselet.pipeline.colour import Source, Units, luminance_shares
 from fuselet.rules.catalogue import find_rule
 from fuselet.rules.focus import Choice, Focus
 from fuselet.rules.maps import blurred, sampled
-from fuselet.rules.protocol import Rule
-from fuselet.runtime.kernel import Array
-from fuselet.runtime.lazy import Lazy, Pixels, realised, with_channels
+from fuselet.rules.rule import Rule
+from fuselet.runtime.lazy import Lazy, Pixels, in_memory, with_channels
 from fuselet.runtime.limits import check_size
 from fuselet.runtime.samples import full_scale
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Window
 
 DEFAULT_RULE = "focus"
@@ -103,7 +103,7 @@ def stack_in_full(
         job = Stack(lambda index: as_picture(given[index], f"frame {index + 1}"), len(given), rule, align, crop, pool)
         result = job.finish(depth, maps, None if retouch is None else Picture(np.asarray(retouch), "retouch"))
         image, heights, confidence, mask = (
-            realised(own, pool) for own in (result.image, result.depth, result.confidence, result.mask)
+            in_memory(own, pool) for own in (result.image, result.depth, result.confidence, result.mask)
         )
     flat = [None if own is None else own[..., 0] for own in (heights, confidence)]
     return Stacked(image.reshape(*job.window.shape, *job.survey.shape[2:]), flat[0], flat[1], job.window, mask)
@@ -151,7 +151,7 @@ class Stack:
         heights = self._at_pixels(depth_of(choice, self.survey.sharpness)) if maps or retouch else None
         forced = None
         if retouch:
-            heights = realised(heights, self.workers)
+            heights = in_memory(heights, self.workers)
             forced = repainted(retouch.pixels, heights[..., 0], self.count, retouch.name)
             np.copyto(heights[..., 0], forced, where=forced >= 0)
         if self.rule is self.focus:

@@ -16,9 +16,9 @@ from fuselet.pipeline.planes import source_planes
 from fuselet.rules.focus import SHARES, Focus
 from fuselet.rules.maps import blurred, resized, window_min
 from fuselet.runtime import progress
-from fuselet.runtime.kernel import Array
-from fuselet.runtime.lazy import Lazy, Pixels, every, mapped
+from fuselet.runtime.lazy import Lazy, Pixels, mapped, subsampled
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Shape, read_mirrored, strips
 
 MOST_ENTRIES = 16_000_000  # frames × cells: longer stacks are decided on larger cells
@@ -104,7 +104,7 @@ def survey_stack(read: Callable[[int], Picture], count: int, rule: Focus, align:
 def _swatch(pixels: Pixels) -> Array:
     """A small, blurred copy, for comparing exposures."""
     (height, width, _), factor = pixels.shape, _swatch_factor(pixels.shape)
-    sample = every(pixels, max(factor // 4, 1)).astype(np.float32)
+    sample = subsampled(pixels, max(factor // 4, 1)).astype(np.float32)
     # Blur keeps the mean of light, not of gamma-coded values, which 8-bit ones nearly always are.
     gamma = np.float32(2.2 if pixels.dtype == np.uint8 else 1)
     light = resized(np.moveaxis(sample**gamma, 2, 0), (max(height // factor, 1), max(width // factor, 1)))

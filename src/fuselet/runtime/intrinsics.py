@@ -1,26 +1,18 @@
-"""Vectors for kernels: `LANES` neighbouring samples of a flat array as one value, with arithmetic, `min` and `max`.
-
-A loop that LLVM vectorises by itself tests for overlap before every row, ends with a scalar tail, and hands
-on its results through memory. Vectors stay in registers, and LLVM splits them to fit any processor.
-
-Arrays must be flat and contiguous. Where either value is NaN, `min` and `max` give their second.
-"""
+"""The LLVM that the operations of `vectors.py` compile to. LLVM splits a vector to fit any processor."""
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, type_callable, unbox
 
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.numba_internals import cgutils
 
 LANES = 16
-
-Vector = Any
 
 
 def _intrinsic(definition: Callable[..., Any]) -> Any:
@@ -28,14 +20,7 @@ def _intrinsic(definition: Callable[..., Any]) -> Any:
     return intrinsic(prefer_literal=True)(definition)
 
 
-class Matrix:
-    """Numbers that are compiled into any kernel that is given them, so that zeros cost nothing."""
-
-    def __init__(self, rows: Array) -> None:
-        self._numba_type_ = _MatrixType(tuple(map(tuple, rows.tolist())))
-
-
-class _MatrixType(types.Type):
+class MatrixType(types.Type):
     def __init__(self, rows: tuple[tuple[float, ...], ...]) -> None:
         self.rows = rows
         super().__init__(f"Matrix{sha256(repr(rows).encode()).hexdigest()[:16]}")
@@ -47,8 +32,8 @@ class _VectorType(types.Type):
         super().__init__(f"Vector({dtype})")
 
 
-register_model(_MatrixType)(models.OpaqueModel)
-unbox(_MatrixType)(lambda _kind, _value, call: NativeValue(call.context.get_dummy_value()))
+register_model(MatrixType)(models.OpaqueModel)
+unbox(MatrixType)(lambda _kind, _value, call: NativeValue(call.context.get_dummy_value()))
 
 
 @register_model(_VectorType)
@@ -112,8 +97,6 @@ class _Run:
 
 @_intrinsic
 def load(_context: Any, array: Any, at: Any, count: Any = LANES) -> Any:
-    """array[at : at + LANES]. Lanes from `count` on are zero, and their memory is not touched."""
-
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return _Run(context, builder, array, *arguments).load()
 
@@ -129,22 +112,19 @@ def store(_context: Any, array: Any, at: Any, vector: Any, count: Any = LANES) -
 
 
 @_intrinsic
-def load_woven(_context: Any, array: Any, at: Any, ways: Any, count: Any = LANES) -> Any:
-    """Samples dealt out in turn to a constant number of vectors."""
+def load_deinterleaved(_context: Any, array: Any, at: Any, ways: Any, count: Any = LANES) -> Any:
     step = ways.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         run = _Run(context, builder, array, arguments[0], arguments[1], arguments[3], step).load()
-        dealt = [builder.shuffle_vector(run, run, _numbers(range(way, step * LANES, step))) for way in range(step)]
-        return context.make_tuple(builder, signature.return_type, dealt)
+        parts = [builder.shuffle_vector(run, run, _numbers(range(way, step * LANES, step))) for way in range(step)]
+        return context.make_tuple(builder, signature.return_type, parts)
 
     return types.UniTuple(_VectorType(array.dtype), step)(array, types.intp, ways, types.intp), emit
 
 
 @_intrinsic
-def store_woven(_context: Any, array: Any, at: Any, vectors: Any, count: Any = LANES) -> Any:
-    """Undo `load_woven`, for two or four vectors."""
-
+def store_interleaved(_context: Any, array: Any, at: Any, vectors: Any, count: Any = LANES) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         runs = cgutils.unpack_tuple(builder, arguments[2])
         while half := len(runs) // 2:
@@ -158,8 +138,6 @@ def store_woven(_context: Any, array: Any, at: Any, vectors: Any, count: Any = L
 
 @_intrinsic
 def product(_context: Any, matrix: Any, array: Any, starts: Any, at: Any) -> Any:
-    """For each row of a `Matrix`, Σ row[k] · load(array, starts[k] + at). All lanes are read, so pad the array."""
-
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = context.make_array(starts)(context, builder, arguments[2]).data
         kind = context.get_value_type(_VectorType(array.dtype))
@@ -179,8 +157,6 @@ def product(_context: Any, matrix: Any, array: Any, starts: Any, at: Any) -> Any
 
 @_intrinsic
 def prefetch(_context: Any, array: Any, at: Any) -> Any:
-    """Start to bring a sample into the cache. It does no harm if there is no such sample."""
-
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
         given = builder.bitcast(address, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 2, 1))  # read, keep, data
@@ -192,8 +168,6 @@ def prefetch(_context: Any, array: Any, at: Any) -> Any:
 
 @_intrinsic
 def repeated(_context: Any, number: Any, like: Any) -> Any:
-    """A number in every lane, in the type of an array's samples."""
-
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return _repeated(builder, arguments[0], LANES)
 
@@ -210,12 +184,24 @@ def root(_context: Any, vector: Any) -> Any:
 
 @_intrinsic
 def equal(_context: Any, one: Any, other: Any) -> Any:
-    """1 in the lanes that are, and 0 in the rest."""
-
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.uitofp(builder.fcmp_ordered("==", *arguments), arguments[0].type)
 
     return one(one, other), emit
+
+
+@_intrinsic
+def minimum(_context: Any, one: Any, other: Any) -> Any:
+    return one(one, other), partial(_select, "<")
+
+
+@_intrinsic
+def maximum(_context: Any, one: Any, other: Any) -> Any:
+    return one(one, other), partial(_select, ">")
+
+
+def _select(test: str, _context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(test, *arguments), *arguments)
 
 
 def _define(function: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]) -> None:
@@ -230,5 +216,3 @@ _define(operator.add, ir.IRBuilder.fadd)
 _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)
-_define(min, lambda builder, one, other: builder.select(builder.fcmp_ordered("<", one, other), one, other))
-_define(max, lambda builder, one, other: builder.select(builder.fcmp_ordered(">", one, other), one, other))

@@ -5,20 +5,30 @@ import numba
 import numpy as np
 import pytest
 
-from fuselet.runtime.kernel import flat_rows
-from fuselet.runtime.lanes import LANES, Matrix, load, load_woven, product, repeated, root, store, store_woven
-from fuselet.runtime.memory import HUGE_PAGE, empty
+from fuselet.runtime.memory import HUGE_PAGE, empty, flat_rows
+from fuselet.runtime.vectors import (
+    LANES,
+    Matrix,
+    load,
+    load_deinterleaved,
+    minimum,
+    product,
+    repeated,
+    root,
+    store,
+    store_interleaved,
+)
 
 
 @numba.njit
 def hypotenuses(pairs, out, count):
-    one, other = load_woven(pairs, 0, 2, count)
-    store(out, 0, min(root(one * one + other * other), repeated(50, pairs)), count)
+    one, other = load_deinterleaved(pairs, 0, 2, count)
+    store(out, 0, minimum(root(one * one + other * other), repeated(50, pairs)), count)
 
 
 @numba.njit
-def woven_product(matrix, samples, starts, out):
-    store_woven(out, 0, product(matrix, samples, starts, 1))
+def interleaved_product(matrix, samples, starts, out):
+    store_interleaved(out, 0, product(matrix, samples, starts, 1))
     store(out, 4 * LANES, load(samples, 0, 3))
 
 
@@ -35,7 +45,7 @@ def test_each_matrix_is_compiled_with_its_own_numbers():
     rng, starts, out = np.random.default_rng(0), np.array([7, 0, 20]), np.ones(5 * LANES)
     samples = rng.random(40)
     for rows in rng.integers(-1, 3, (2, 4, 3)) / 3:
-        woven_product(Matrix(rows), samples, starts, out)
+        interleaved_product(Matrix(rows), samples, starts, out)
         expected = rows @ samples[1 + starts[:, None] + np.arange(LANES)]
         assert out == pytest.approx([*expected.T.ravel(), *samples[:3], *[0] * (LANES - 3)])
 

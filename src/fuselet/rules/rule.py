@@ -10,7 +10,7 @@ import numpy as np
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters
 from fuselet.rules.history import STILL, History
 from fuselet.rules.maps import pooled
-from fuselet.runtime.kernel import Array
+from fuselet.runtime.types import Array
 from fuselet.runtime.windows import Patch, Shape, Window
 
 Measures = dict[str, Array]

@@ -1,4 +1,14 @@
-"""Wan et al.'s convolution of Cauchy laws, as their paper states it."""
+"""`cauchy`: T. Wan, G. Tzagkarakis, P. Tsakalides, N. Canagarajah and A. Achim, "Context Enhancement Through Image
+Fusion: A Multiresolution Approach Based on Convolution of Cauchy Distributions". Numbers are the paper's equations.
+
+    fused coefficient      X = Σ w x                                            (1)
+    its dispersion         Γ = Σ w γ, with location 0                           (5)
+    cost                   C = ln(|X|² + Γ²) − ln Γ                             (6), (7)
+    ascent                 w ← w + rate · ∂C/∂w, clipped at 0, over its sum     (10), until (11)
+
+The low-pass of equation 2 is in `fusion/methods/importance.py`, and `cauchy_weights` in tests/twins.py is the
+paper's iteration to the letter.
+"""
 
 from dataclasses import dataclass
 
@@ -6,8 +16,9 @@ import numpy as np
 
 from fuselet.rules.maps import window_mean
 from fuselet.rules.parameters import WINDOW, BuiltIn, Count, Number, parameter
-from fuselet.rules.protocol import Level
-from fuselet.runtime.kernel import Array, Real, kernel, unsigned
+from fuselet.rules.rule import Level
+from fuselet.runtime.kernel import kernel, unsigned
+from fuselet.runtime.types import Array, Real
 
 FLOOR = 1e-6  # of the data's range: keeps the logarithm finite in flat areas
 BLOCK = 256
@@ -15,7 +26,7 @@ SETTLED = np.float32(0.001 * 1.05 / 0.05)  # the paper stops when a step of 0.05
 
 
 def dispersion(magnitudes: Array, window: int) -> Array:
-    """γ: the geometric mean of the magnitudes around each coefficient."""
+    """γ: the geometric mean of the magnitudes around each coefficient (12, 13)."""
     logs = np.maximum(magnitudes, np.float32(FLOOR))
     means = window_mean(np.log(logs, out=logs), window)
     return np.exp(means, out=means)
@@ -23,10 +34,7 @@ def dispersion(magnitudes: Array, window: int) -> Array:
 
 @dataclass(frozen=True)
 class Cauchy(BuiltIn):
-    """`cauchy`: weights that climb C = ln(|X|² + Γ²) − ln Γ, with X = Σ w x and Γ = Σ w γ.
-
-    The paper takes steps of 0.05 until the weights settle. A few long steps give the same picture.
-    """
+    """`cauchy`: weights that climb C. The paper takes steps of 0.05; a few long ones give the same picture."""
 
     window: int = parameter(7, WINDOW)
     rate: float = parameter(0.5, Number(1e-3, 2))
@@ -51,7 +59,7 @@ class Cauchy(BuiltIn):
 
 @kernel
 def cost_gradient(own: tuple[Real, Real, Real], mixed: tuple[Real, Real, Real]) -> Real:
-    """∂C/∂w from one source's real part, imaginary part and γ, and the weighted sums of all sources'."""
+    """∂C/∂w from one source's real part, imaginary part and γ, and the weighted sums of all sources' (8, 9)."""
     (real, imaginary, gamma), (sum_real, sum_imaginary, sum_gamma) = own, mixed
     power = sum_real * sum_real + sum_imaginary * sum_imaginary + sum_gamma * sum_gamma
     along = sum_real * real + sum_imaginary * imaginary + sum_gamma * gamma

@@ -1,0 +1,58 @@
+"""All that fuselet uses of Numba's private names, which are why its version has an upper bound."""
+
+import logging
+import sys
+import zlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core import cgutils as cgutils
+from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
+from numba.core.runtime.nrt import rtsys
+
+
+def cache_on_disk(compiled: Any) -> None:
+    with suppress(RuntimeError):  # nowhere to write the cache: a read-only install and home
+        compiled._cache = _Cache(compiled.py_func)  # type: ignore[no-untyped-call]
+
+
+def give_type(value: Any, numba_type: Any) -> None:
+    """Unlike the public way, this is looked up without calling back into Python."""
+    value._numba_type_ = numba_type
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Without first importing the whole compiler and SciPy, which takes 0.3 s and 100 MB."""
+        rtsys.initialize(target_context)
+        with suppress(OSError):
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        """Numba watches only the kernel's own file, and would miss a change to a step that it imports."""
+        steps = [value for value in self._py_func.__globals__.values() if isinstance(value, Dispatcher | _Intrinsic)]
+        files = sorted({Path(sys.modules[step.__module__].__file__ or "") for step in steps})
+        key = super()._index_key(sig, codegen)  # type: ignore[no-untyped-call]
+        return key, *(zlib.crc32(file.read_bytes()) for file in files)
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, event: Any) -> None:
+        if event.data["dispatcher"].py_func.__module__.startswith("fuselet."):
+            _explain_the_wait()
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+@cache
+def _explain_the_wait() -> None:
+    logging.getLogger(__name__).info("compiling for this processor, which takes a few seconds; later runs skip this")
+
+
+event.register("numba:compile", _CompileNotice())
