@@ -9,10 +9,11 @@ from bench import FUSELET, LARGE, check, processes, seconds
 from pictures import focus_stack
 
 import fuselet
-from fuselet.jobs.fusion import recipe
-from fuselet.jobs.pictures import checked
-from fuselet.jobs.render import develop
-from fuselet.runtime.lazy import windows_of
+from fuselet.engine.job import to_bits
+from fuselet.fusion.catalogue import fusion_method
+from fuselet.fusion.job import FusionJob
+from fuselet.image.arrays import as_images
+from fuselet.image.lazy import windows_of
 from fuselet.runtime.threads import Workers
 
 INPUTS = [
@@ -115,7 +116,7 @@ def tiles(bench):
         fuselet.fuse([picture[:512, :512] for picture in pair], rule)
         start = time.perf_counter()
         with Timed(1) as workers:
-            image = develop(recipe(checked(pair, None), rule, None), None, workers, None, False).image
+            image = FusionJob(fusion_method(rule))(as_images(pair), workers, to_bits(None)).image.pixels
             count = sum(1 for _ in workers.distribute(image.read, windows_of(image)))
         kept = time.perf_counter() - start - workers.remote
         yield (

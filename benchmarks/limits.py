@@ -10,11 +10,12 @@ from bench import check, seconds
 
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, bank
 from fuselet.dtcwt.level import analyse_into, synthesise_into
-from fuselet.pipeline.colour import Source, Units
-from fuselet.pipeline.weighted_sum import weighted_sum
+from fuselet.engine.weighted_sum import weighted_sum
+from fuselet.image.image import Image
+from fuselet.image.luminance import read_planes, with_change
+from fuselet.image.meaning import Units
+from fuselet.image.windows import Patch, Window
 from fuselet.propagation import propagate
-from fuselet.runtime.samples import RGB
-from fuselet.runtime.windows import Patch, Window
 
 TILE, WHOLE = (160, 1024), (4096, 4096)  # one stays in the cache, and the other cannot
 MATRIX_PRODUCT = """
@@ -28,8 +29,9 @@ def stages(shape):
     """Each as a name, a call, and for each pixel the operations (a multiply-add is one) and the bytes moved."""
     rng, whole = np.random.default_rng(0), Window.whole(shape)
     image = Patch(rng.random((1, *shape), np.float32))
-    source = Source(rng.integers(0, 256, (*shape, 3), np.uint8), Units(0, 255), RGB, True)
-    yield "RGB to luminance", lambda: source.read(whole, image.values), 12, 7
+    source = Image(rng.integers(0, 256, (*shape, 3), np.uint8)).normalised(Units(0, 255))
+    blank = source.with_meaning(limits=(0, 255))
+    yield "RGB to luminance", lambda: read_planes(source, whole, image.values), 12, 7
     for level, operations, traffic in ((1, 54, 20), (2, 13.5, 8)):
         own = bank(DEFAULT_FILTERS, level)
         cells = whole.coarser(own.step)
@@ -51,12 +53,7 @@ def stages(shape):
     yield "propagation, level 1", lambda: propagate(evidence, 0.1, overwrite=True), 1.5 * 10 * 24, 1.5 * 16
     weights, bands = Patch(np.ones_like(evidence)), Patch(np.ones((1, 1, *evidence.shape[1:]), np.complex64))
     yield "weighted sum, level 1", lambda: weighted_sum(bands, weights, [1], 0), 1.5 * 4, 1.5 * 20
-    yield (
-        "change to RGB",
-        lambda: source.changed(whole, image.values, source.units, (0, 255), source.pixels.dtype),
-        21,
-        10,
-    )
+    yield ("change to RGB", lambda: with_change(source, whole, image.values, blank), 21, 10)
 
 
 @check

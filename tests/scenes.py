@@ -1,7 +1,12 @@
 """Generated pictures, and reading and writing them without fuselet."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
+import rasterio
+
+SHARED = Path(__file__).parents[2] / "shared"
 
 
 def blur(image, sigma):
@@ -57,3 +62,31 @@ def save(path, image, *flags):
 
 def load(path):
     return _swap_red_and_blue(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
+
+
+def shifted(image, x=9.4, y=-6.3, angle=0.0):
+    height, width = image.shape[:2]
+    warp = cv2.getRotationMatrix2D((width / 2, height / 2), angle, 1) + np.array([[0, 0, x], [0, 0, y]])
+    return cv2.warpAffine(image, warp, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+
+
+def geotiff(path, pixels, left=500_000, top=4_100_000, size=10, crs="EPSG:32633", **options):
+    pixels = np.moveaxis(np.atleast_3d(pixels), 2, 0)
+    transform = rasterio.Affine(size, 0, left, 0, -size, top)
+    with rasterio.open(path, "w", "GTiff", *pixels.shape[::-1], crs, transform, pixels.dtype, **options) as dataset:
+        dataset.write(pixels)
+        dataset.descriptions = [f"band <{index}>" for index in dataset.indexes]
+    return path
+
+
+def real(shared, folder):
+    return [list(map(load, sorted(scene.iterdir()))) for scene in sorted((shared / "data" / folder).iterdir())]
+
+
+def slanted(truth, noise=1):
+    """Seven frames of a plane that runs from the first one's focus on the left to the last one's on the right."""
+    width = truth.shape[1]
+    sigmas = np.arange(0, 6.1, 0.25)
+    blurs = np.array([blur(truth, sigma) if sigma else truth for sigma in sigmas])
+    columns = [np.rint(0.8 * np.abs(np.linspace(0, 6, width) - k) / 0.25).astype(int) for k in range(7)]
+    return [noisy(blurs[which, :, np.arange(width)].swapaxes(0, 1), noise, k) for k, which in enumerate(columns)]

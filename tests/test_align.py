@@ -2,19 +2,13 @@ import cv2
 import numpy as np
 import pytest
 import scenes
-from scenes import blur, focus_pair, psnr, texture
+from scenes import blur, focus_pair, psnr, shifted, texture
 
 import fuselet
-from fuselet.jobs.aligning import aligned
-from fuselet.jobs.pictures import checked
+from fuselet.alignment.aligning import aligned, warps_to
+from fuselet.image.arrays import as_images
 
 INSIDE = np.s_[30:-30, 30:-30]
-
-
-def shifted(image, x=9.4, y=-6.3, angle=0.0):
-    height, width = image.shape[:2]
-    warp = cv2.getRotationMatrix2D((width / 2, height / 2), angle, 1) + np.array([[0, 0, x], [0, 0, y]])
-    return cv2.warpAffine(image, warp, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
 
 
 def test_fuse_aligns_to_the_first_source_and_padding_never_shows():
@@ -47,6 +41,7 @@ def test_unrelated_pictures_are_refused():
 def test_a_shift_of_a_real_pair_is_taken_out_again(shared, scene):
     moving, fixed = map(scenes.load, sorted((shared / "data").glob(scene)))
     plain, moved = (
-        aligned(checked([fixed, image]))[1].pixels[INSIDE].mean(axis=2) for image in (moving, shifted(moving))
+        aligned(pair, 0, warps_to(pair, 0))[1].pixels[INSIDE].mean(axis=2)
+        for pair in (as_images([fixed, image]) for image in (moving, shifted(moving)))
     )
     assert np.hypot(*cv2.phaseCorrelate(plain, moved)[0]) < 1.5

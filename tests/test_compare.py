@@ -12,6 +12,8 @@ from scipy import stats
 import fuselet
 from fuselet import InputError, files
 from fuselet.evaluation.comparison import Comparison, Trial, holm
+from fuselet.fusion.catalogue import find_rule
+from fuselet.rules.parameters import with_parameters
 
 ENERGY = f"{Path(__file__).parents[1] / 'examples/energy_rule.py'}:Energy"
 NAMES = ["one", "=1+1", "<img src=x onerror=alert(1)>", "Grüße, 'a' \"b\""]
@@ -128,9 +130,7 @@ def test_tuning_improves_a_poor_start_and_jobs_take_the_settings(cli, dataset, t
     assert tuning.left_out_scores[1] > tuning.left_out_scores[0] + 3
     assert cli("fuse", "set/one/a.png", "set/one/b.png", "-o", "f.png", "--settings", "s.toml").returncode == 0
     *sources, _ = focus_pair((64, 80))
-    rule = fuselet.rules.catalogue.with_parameters(
-        fuselet.rules.catalogue.find_rule(ENERGY), tuning.settings.parameters
-    )
+    rule = with_parameters(find_rule(ENERGY), tuning.settings.parameters)
     np.testing.assert_array_equal(load(tmp_path / "f.png"), fuselet.fuse(sources, rule))
 
 

@@ -8,8 +8,8 @@ from scipy import optimize, special, stats
 
 import fuselet
 from fuselet import dtcwt, rules
+from fuselet.image.windows import Window
 from fuselet.rules.likelihood import stable_score
-from fuselet.runtime.windows import Window
 
 REFERENCES = {
     "choose_max": (rules.Max(), 0),

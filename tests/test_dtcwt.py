@@ -11,7 +11,7 @@ from fuselet.dtcwt import transform
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, bank
 from fuselet.dtcwt.level import analyse_into
 from fuselet.dtcwt.taps import FIRST_LEVEL, QSHIFT
-from fuselet.runtime.windows import Patch, Window
+from fuselet.image.windows import Patch, Window
 
 PAIRS = [(first, later) for first, later in zip([*FIRST_LEVEL, "antonini"], QSHIFT, strict=True)]
 

@@ -11,11 +11,11 @@ import pytest
 import rasterio
 import tifffile
 from PIL import ExifTags, Image, ImageCms, ImageOps
-from scenes import difference, focus_pair, load, psnr, save, texture
+from scenes import difference, focus_pair, geotiff, load, psnr, save, texture
 
 import fuselet
 from fuselet import InputError, files
-from fuselet.formats.reading import open_frames, open_together
+from fuselet.formats.reading import open_images, open_together
 
 Tag = ExifTags.Base
 COLOUR, GREY = texture((48, 64)), texture((48, 64), 1)
@@ -23,8 +23,8 @@ DEEP = GREY.astype(np.uint16) * 251
 
 
 def decoded(path):
-    (frame,) = open_frames(path)
-    pixels = frame.decode().pixels
+    (frame,) = open_images(path)
+    pixels = frame.pixels.decode().pixels
     assert pixels.shape == (*frame.shape, frame.channels)
     return pixels.squeeze()
 
@@ -202,17 +202,9 @@ def test_a_microscopy_stack_keeps_its_channels_and_pixel_size(tmp_path, kind):
     )
     output = files.fuse(path, tmp_path / "out.tif")
     np.testing.assert_array_equal(np.moveaxis(tifffile.imread(output), 0, 2), fuselet.fuse(slices))
-    assert open_frames(output)[0].metadata.microscopy == open_frames(path)[0].metadata.microscopy
-    assert open_frames(output)[0].metadata.microscopy.pixel_size == (0.25, 0.25)
-
-
-def geotiff(path, pixels, left=500_000, top=4_100_000, size=10, crs="EPSG:32633", **options):
-    pixels = np.moveaxis(np.atleast_3d(pixels), 2, 0)
-    transform = rasterio.Affine(size, 0, left, 0, -size, top)
-    with rasterio.open(path, "w", "GTiff", *pixels.shape[::-1], crs, transform, pixels.dtype, **options) as dataset:
-        dataset.write(pixels)
-        dataset.descriptions = [f"band <{index}>" for index in dataset.indexes]
-    return path
+    result, source = open_images(output)[0], open_images(path)[0]
+    assert (result.meaning, result.geometry, result.tags.stack_format) == (source.meaning, source.geometry, kind)
+    assert open_images(output)[0].geometry.pixel_size == (0.25, 0.25)
 
 
 def test_a_preset_does_not_pass_on_a_geotiffs_calibration(tmp_path):
@@ -299,7 +291,7 @@ def test_raw_frames_are_developed_alike_to_16_bits(tmp_path):
     brighter = mosaic.copy()
     brighter[:20] = 3600
     paths = [dng(tmp_path / "a.dng", mosaic, (50, 100, 80)), dng(tmp_path / "b.dng", brighter, (90, 100, 40))]
-    first, second = (frame.decode().pixels for frame in open_together(paths))
+    first, second = (frame.pixels.decode().pixels for frame in open_together(paths))
     np.testing.assert_array_equal(first[40:], second[40:])
     with tifffile.TiffFile(files.fuse(paths, tmp_path / "out.tif")) as result:
         assert (result.asarray().dtype, result.asarray().shape) == (np.uint16, (96, 128, 3))
@@ -349,7 +341,7 @@ def test_a_small_file_that_claims_to_be_enormous_is_refused_under_a_memory_cap(c
 def test_tiles_of_doubles_are_read_exactly(tmp_path, compression):
     pixels = np.random.default_rng(0).uniform(0, 1e12, (40, 50))
     tifffile.imwrite(tmp_path / "a.tif", pixels, tile=(16, 16), compression=compression, metadata=None)
-    assert np.array_equal(open_frames(tmp_path / "a.tif")[0].decode().pixels[..., 0], pixels)
+    assert np.array_equal(open_images(tmp_path / "a.tif")[0].pixels.decode().pixels[..., 0], pixels)
 
 
 @pytest.mark.parametrize(
@@ -358,4 +350,4 @@ def test_tiles_of_doubles_are_read_exactly(tmp_path, compression):
 def test_a_tiff_that_cannot_be_read_rightly_is_refused(tmp_path, shape, dtype, cause):
     tifffile.imwrite(tmp_path / "a.tif", np.zeros(shape, dtype), volumetric=len(shape) > 2, metadata=None)
     with pytest.raises(InputError, match=rf"a\.tif holds {cause}"):
-        open_frames(tmp_path / "a.tif")
+        open_images(tmp_path / "a.tif")

@@ -2,15 +2,10 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-import scenes
-from scenes import blur, difference, focus_pair, luminance, noisy, psnr, texture
+from scenes import blur, difference, focus_pair, luminance, noisy, psnr, real, texture
 
 import fuselet
 from fuselet import metrics, rules
-
-
-def real(shared, folder):
-    return [list(map(scenes.load, sorted(scene.iterdir()))) for scene in sorted((shared / "data" / folder).iterdir())]
 
 
 @pytest.mark.parametrize(("folder", "target"), [("vifb", 0.655), ("tno42", 0.595), ("lytro", 0.762)])
@@ -34,7 +29,7 @@ def test_the_order_of_the_sources_does_not_matter():
 
 def test_depth_follows_the_size():
     shapes = [(1, 1), (256, 256), (480, 640), (1080, 1920), (4000, 6000), (8, 90000)]
-    assert [rules.Joint().depth(shape) for shape in shapes] == [2, 4, 5, 6, 8, 3]
+    assert [rules.Joint().levels(shape) for shape in shapes] == [2, 4, 5, 6, 8, 3]
 
 
 def test_glare_has_no_dark_ring():

@@ -11,20 +11,24 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from scenes import difference, focus_pair, save, texture
-from test_align import shifted
-from test_formats import geotiff
+from scenes import difference, focus_pair, geotiff, save, shifted, texture
 
 import fuselet
 from fuselet import InputError, files
-from fuselet.files import fusing, loading
-from fuselet.formats import blocks
-from fuselet.formats.reading import open_frames
-from fuselet.runtime.lazy import Lazy
-from fuselet.runtime.windows import Window
+from fuselet.files import planning
+from fuselet.formats import blocks, geo, stills
+from fuselet.formats.reading import open_images
+from fuselet.fusion import job as fusion
+from fuselet.image.lazy import Lazy
+from fuselet.image.windows import Window
 
 SHAPE = (700, 1300)
 LEFT, RIGHT, TRUTH = focus_pair(SHAPE)
+
+
+def forbid_whole_reads(monkeypatch):
+    for module in (stills, geo):
+        monkeypatch.setattr(module, "_decode", lambda *_: pytest.fail("a file was read whole"))
 
 
 @pytest.fixture
@@ -32,12 +36,10 @@ def by_window(monkeypatch):
     """From the call on, act as if nothing fitted and every result were large."""
 
     def switch():
-        for module in (loading, files.stacking):
-            monkeypatch.setattr(module, "must_use_windows", lambda *_: True)
-            monkeypatch.setattr(module, "decode", None)
+        monkeypatch.setattr(planning, "must_use_windows", lambda *_: True)
+        forbid_whole_reads(monkeypatch)
         monkeypatch.setattr(blocks, "LARGE", 0)
 
-    files.stack, files.fuse  # noqa: B018 (loads the modules)
     return switch
 
 
@@ -59,7 +61,7 @@ def tiff(path, pixels, **options):
 )
 def test_a_window_holds_what_the_whole_file_does(tmp_path, options):
     pixels = TRUTH.astype(np.uint16) * 251
-    (frame,) = open_frames(
+    (frame,) = open_images(
         tiff(
             tmp_path / "a.tif",
             pixels.transpose(2, 0, 1) if "planarconfig" in options else pixels,
@@ -68,14 +70,14 @@ def test_a_window_holds_what_the_whole_file_does(tmp_path, options):
         )
     )
     for window in (Window(0, 1, 0, 1), Window(99, 700, 1000, 1300)):
-        np.testing.assert_array_equal(frame.window(window).pixels, pixels[window.slices])
+        np.testing.assert_array_equal(frame.pixels.decode_window(window).pixels, pixels[window.slices])
 
 
 @pytest.mark.parametrize("mode", ["RGB", "YCbCr"])
 def test_a_tiff_with_shared_jpeg_tables_is_read_by_window(tmp_path, mode):
     Image.fromarray(TRUTH).convert(mode).save(path := tmp_path / "a.tif", compression="jpeg")
-    (frame,) = open_frames(path)
-    assert difference(frame.window(Window.whole(SHAPE)).pixels, frame.decode().pixels).max() <= 1
+    (frame,) = open_images(path)
+    assert difference(frame.pixels.decode_window(Window.whole(SHAPE)).pixels, frame.pixels.decode().pixels).max() <= 1
 
 
 def gapped(image, place):
@@ -136,21 +138,19 @@ def test_geotiffs_are_resampled_by_window(tmp_path, by_window):
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 @pytest.mark.parametrize("preset", [None, "medical", "thermal", "exposure"])
 def test_a_budget_without_room_for_copies_makes_none(tmp_path, monkeypatch, preset, suffix):
-    monkeypatch.setattr(loading, "PROGRAM_BYTES", 0)
+    monkeypatch.setattr(planning, "PROGRAM_BYTES", 0)
     pair = [picture[..., 1].astype(np.uint16) * 257 for picture in (LEFT, np.roll(RIGHT, 3, axis=1))]
     paths = [save(tmp_path / f"{name}.{suffix}", picture) for name, picture in zip("ab", pair, strict=True)]
     whole = tifffile.imread(files.fuse(paths, tmp_path / "whole.tif", preset=preset, align=True))
-    sources, develop = [], fusing.develop
-    monkeypatch.setattr(
-        fusing, "develop", lambda recipe, *rest: sources.extend(recipe.prepared.sources) or develop(recipe, *rest)
-    )
+    sources, blend = [], fusion.Blend
+    monkeypatch.setattr(fusion, "Blend", lambda own, *rest: sources.extend(own) or blend(own, *rest))
     tight = tifffile.imread(files.fuse(paths, tmp_path / "tight.tif", preset=preset, align=True, memory="18M"))
     assert [type(source.pixels) for source in sources] == [Lazy, Lazy]
     assert difference(tight, whole).max() <= 257
 
 
 def test_a_stack_by_another_rule_counts_every_frame(tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "PROGRAM_BYTES", 0)
+    monkeypatch.setattr(planning, "PROGRAM_BYTES", 0)
     paths = [save(tmp_path / f"{k}.png", frame) for k, frame in enumerate([LEFT, RIGHT] * 3)]
     files.stack(paths, tmp_path / "focus.tif", memory="60M")
     with pytest.raises(InputError, match="60 MB is available"):
@@ -158,10 +158,10 @@ def test_a_stack_by_another_rule_counts_every_frame(tmp_path, monkeypatch):
 
 
 def test_a_budget_chooses_windows_or_says_what_is_needed(tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "PROGRAM_BYTES", 0)
+    monkeypatch.setattr(planning, "PROGRAM_BYTES", 0)
     with pytest.raises(InputError, match="needs about 18 MB of memory, and 12 MB is available"):
         files.fuse([save(tmp_path / "a.png", LEFT)] * 2, tmp_path / "out.tif", memory="12M")
-    monkeypatch.setattr(loading, "decode", None)
+    forbid_whole_reads(monkeypatch)
     np.testing.assert_array_equal(
         tifffile.imread(files.fuse([tiff(tmp_path / "a.tif", LEFT)] * 2, tmp_path / "out.tif", memory="12M")), LEFT
     )
@@ -235,7 +235,7 @@ def test_a_cluster_gives_the_local_result_even_if_a_worker_dies(cluster, cli, tm
     ]
     assert scores[0] == scores[1]
 
-    monkeypatch.setattr(loading, "decode", None)  # the workers read their own windows
+    forbid_whole_reads(monkeypatch)  # the workers read their own windows
     np.testing.assert_array_equal(
         tifffile.imread(files.stack("set/one", "far.tif", scheduler=address)), local[files.stack]
     )

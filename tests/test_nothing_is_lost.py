@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -49,7 +50,7 @@ def test_folders_are_read_in_natural_order_without_their_sidecars(tmp_path):
 
 
 def test_an_unwritable_destination_is_found_before_the_work(sources, tmp_path, monkeypatch):
-    monkeypatch.setattr("fuselet.files.fusing.load", None)
+    monkeypatch.setattr("fuselet.files.route.planned", None)
     with pytest.raises(InputError, match="cannot write"):
         files.fuse(sources, tmp_path / "a.png/out.png")
 
@@ -97,7 +98,11 @@ def test_being_stopped_while_writing_leaves_the_old_file(sources, tmp_path, name
     before = contents(tmp_path)
     stall = "import time, os, fuselet.cli; os.fsync = lambda _: (print(flush=True), time.sleep(60)); fuselet.cli.main()"
     command = [sys.executable, "-c", stall, "fuse", "a.png", "b.png", "-o", "out.png", "--overwrite"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    # A shell starts its background jobs with SIGINT ignored, and their children inherit that.
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal
+    ) as process:
         process.stdout.readline()
         process.send_signal(getattr(signal, name))
         assert "Traceback" not in process.communicate(timeout=30)[1] and process.returncode != 0

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 import rasterio
 import rasterio.warp
-from scenes import blur, psnr, texture
-from test_formats import geotiff
+from scenes import blur, geotiff, psnr, texture
 
 import fuselet
 from fuselet import InputError, files

@@ -1,8 +1,7 @@
 import cv2
 import numpy as np
 import pytest
-from scenes import blur, difference, luminance, psnr, save, texture
-from test_joint import real
+from scenes import blur, difference, luminance, psnr, real, save, texture
 
 import fuselet
 from fuselet import InputError, metrics

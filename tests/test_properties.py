@@ -61,7 +61,15 @@ def test_any_shape_works_and_is_finite_wherever_a_source_has_data(job, seed, sha
     sources[random(seed + 1, sources.shape[:3]) < 255 * share] = np.nan
     fused = JOBS[job](list(sources))
     assert fused.shape == shape
-    assert (np.isfinite(fused) == np.isfinite(sources).any(axis=0)).all() or fused.dtype.kind == "u"
+    has_data = np.isfinite(sources).any(axis=0)
+    if fused.dtype.kind == "f":
+        np.testing.assert_array_equal(np.isfinite(fused), has_data)
+    else:  # integers have no NaN, so the mask has to tell
+        mask = fuselet.fuse_in_full(list(sources), preset=job).mask
+        np.testing.assert_array_equal(
+            has_data.reshape(*shape[:2], -1).any(axis=2), True if mask is None else mask.any(axis=2)
+        )
+        assert not fused[~has_data].any() and (has_data.sum() < 100 or fused[has_data].std() > 1000)
 
 
 @pytest.mark.parametrize("job", JOBS)

@@ -10,7 +10,7 @@ import pytest
 import rasterio
 import scenes
 import tifffile
-from conftest import SHARED
+from scenes import SHARED
 
 from fuselet import InputError, files
 

@@ -5,27 +5,18 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from scenes import blur, difference, focus_pair, load, noisy, psnr, save, texture
-from test_joint import real
+from scenes import blur, difference, focus_pair, load, noisy, psnr, real, save, slanted, texture
 
 import fuselet
 from fuselet import InputError, files
-from fuselet.formats.reading import open_frames
-from fuselet.jobs.stacks import depth, merge, stacking, survey
-from fuselet.rules.focus import Choice
+from fuselet.formats.reading import open_images
+from fuselet.fusion.methods.focus import Selection
+from fuselet.stacking import heights, job, merge, survey
 
 SHAPE = (240, 320)
 COUNT = 7
 SLOPE = np.linspace(0, COUNT - 1, SHAPE[1])
 INSIDE = np.s_[20:-20, 20:-20]
-
-
-def slanted(truth, noise=1):
-    """A plane that runs from the first frame's focus on the left to the last one's on the right."""
-    sigmas = np.arange(0, 6.1, 0.25)
-    blurs = np.array([blur(truth, sigma) if sigma else truth for sigma in sigmas])
-    columns = [np.rint(0.8 * np.abs(SLOPE - k) / 0.25).astype(int) for k in range(COUNT)]
-    return [noisy(blurs[which, :, np.arange(SHAPE[1])].swapaxes(0, 1), noise, k) for k, which in enumerate(columns)]
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +131,7 @@ def test_crossing_hairs_stay_whole_even_on_coarse_cells(monkeypatch, entries):
 
 
 def test_a_lazy_sequence_is_streamed(frames, monkeypatch):
-    monkeypatch.setattr(stacking, "HELD_BYTES", 0)
+    monkeypatch.setattr(job, "HELD_BYTES", 0)
     alive, peaks, reads = weakref.WeakValueDictionary(), [], []
 
     class Lazy:
@@ -193,7 +184,7 @@ def test_painting_on_the_depth_map_picks_the_frame(cli, folder, frames, tmp_path
     done = cli("stack", "beetle", "-o", "first.png", "--depth-map", f"depth.{suffix}", "--confidence", "sure.png")
     assert done.returncode == 0 and "measuring" in done.stderr and load(tmp_path / "sure.png").mean() > 240
     painted, place = load(tmp_path / f"depth.{suffix}"), np.s_[30:80, 20:60]
-    painted[place] = 5 if suffix == "tif" else depth.coloured(np.array(5.0), COUNT)
+    painted[place] = 5 if suffix == "tif" else heights.coloured(np.array(5.0), COUNT)
     save(tmp_path / f"painted.{suffix}", painted)
     expected = load(tmp_path / "first.png")
     expected[place] = frames[5][place]
@@ -213,10 +204,10 @@ def test_each_time_point_of_a_hyperstack_is_stacked_by_itself(tmp_path, frames):
         metadata=described,
     )
     output = files.stack(path, tmp_path / "out.tif", depth_map=tmp_path / "height.tif")
-    result, heights = tifffile.imread(output), tifffile.imread(tmp_path / "height.tif")
+    result, found = tifffile.imread(output), tifffile.imread(tmp_path / "height.tif")
     np.testing.assert_array_equal(np.moveaxis(result[0], 0, 2), fuselet.stack(slices))
-    assert open_frames(output)[0].metadata.microscopy.pixel_size == (0.5, 0.5)
-    assert difference(heights, 2.5 * np.array([SLOPE, SLOPE[::-1]])[:, None]).mean() < 0.4
+    assert open_images(output)[0].geometry.pixel_size == (0.5, 0.5)
+    assert difference(found, 2.5 * np.array([SLOPE, SLOPE[::-1]])[:, None]).mean() < 0.4
 
 
 def test_a_damaged_frame_is_named_and_nothing_is_written(folder, tmp_path):
@@ -248,6 +239,6 @@ def test_tiles_that_one_frame_has_to_itself_come_out_as_they_would_if_mixed(monk
     frames, mixed, deviation = focus_pair((300, 2600))[:2], [], merge.Merge._deviation
     monkeypatch.setattr(merge.Merge, "_deviation", lambda *given: mixed.append(1) or deviation(*given))
     quick, count = fuselet.stack(frames, align=False), len(mixed)
-    monkeypatch.setattr(Choice, "whole_weight", 2)
+    monkeypatch.setattr(Selection, "whole_weight", 2)
     assert np.array_equal(fuselet.stack(frames, align=False), quick)
     assert len(mixed) > 2 * count > 0

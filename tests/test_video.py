@@ -6,13 +6,12 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from scenes import blur, difference, load, luminance, noisy, psnr, save, texture
-from test_stack import slanted
+from scenes import blur, difference, load, luminance, noisy, psnr, save, slanted, texture
 
 import fuselet
 from fuselet import InputError, Stream, files
-from fuselet.jobs import stream as streaming
-from fuselet.pipeline import tile
+from fuselet.engine import tile
+from fuselet.fusion import job as fusion
 
 SHAPE = (192, 256)
 PLACE = np.s_[70:120, 100:124]
@@ -208,14 +207,14 @@ def test_a_cut_off_video_is_named_with_the_time_and_what_was_done_is_kept(tmp_pa
 
 
 def test_ctrl_c_keeps_a_playable_part(tmp_path, monkeypatch):
-    source, calls, render = record(tmp_path / "a.mp4", [VISIBLE] * 10), iter(range(6)), streaming.render
+    source, calls, render = record(tmp_path / "a.mp4", [VISIBLE] * 10), iter(range(6)), fusion.Blend
 
     def interrupted(*arguments):
         if next(calls, None) is None:
             raise KeyboardInterrupt
         return render(*arguments)
 
-    monkeypatch.setattr(streaming, "render", interrupted)
+    monkeypatch.setattr(fusion, "Blend", interrupted)
     with pytest.raises(KeyboardInterrupt):
         files.fuse([source, source], tmp_path / "out.mp4")
     assert {path.name for path in tmp_path.iterdir()} == {"a.mp4", "out.partial.mp4"}

@@ -2,16 +2,19 @@ from . import dtcwt as dtcwt
 from . import files as files
 from . import metrics as metrics
 from . import rules as rules
+from .engine.maps import Maps as Maps
 from .errors import InputError as InputError
-from .jobs.enhancement import enhance as enhance
-from .jobs.enhancement import enhance_in_full as enhance_in_full
-from .jobs.fusion import fuse as fuse
-from .jobs.fusion import fuse_in_full as fuse_in_full
-from .jobs.pansharpening import pansharpen as pansharpen
-from .jobs.pictures import Picture as Picture
-from .jobs.render import Fusion as Fusion
-from .jobs.stacks.stacking import Stacked as Stacked
-from .jobs.stacks.stacking import stack as stack
-from .jobs.stacks.stacking import stack_in_full as stack_in_full
-from .jobs.stream import Stream as Stream
-from .pipeline.maps import Maps as Maps
+from .fusion.enhancement import enhance as enhance
+from .fusion.enhancement import enhance_in_full as enhance_in_full
+from .fusion.fusing import fuse as fuse
+from .fusion.fusing import fuse_in_full as fuse_in_full
+from .fusion.job import Fusion as Fusion
+from .fusion.stream import Stream as Stream
+from .image.image import Image as Image
+from .image.meaning import Meaning as Meaning
+from .pansharpening import pansharpen as pansharpen
+from .stacking.stacking import Stacked as Stacked
+from .stacking.stacking import stack as stack
+from .stacking.stacking import stack_in_full as stack_in_full
+
+__version__: str

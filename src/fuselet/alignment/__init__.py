@@ -1,1 +1,1 @@
-"""Bring pictures into register. A warp is a 3×3 matrix from the fixed picture's (x, y) to the moving one's."""
+"""Bring pictures into register."""

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from fuselet.alignment.registration import Thumbnail, register
-from fuselet.alignment.warping import displacement, scaled, warped
 from fuselet.errors import InputError
+from fuselet.image.warping import displacement, scaled, warped
+from fuselet.image.windows import Shape, Window
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.types import Array
-from fuselet.runtime.windows import Shape, Window
 
 IN_REGISTER = 0.4  # thumbnail pixels: blur alone makes frames seem to move this far
 NEIGHBOURLY = 0.35  # frames shot one after the other count as this much nearer
@@ -70,18 +70,18 @@ def register_stack(
     return [warps[frame] if move > least else None for frame, move in enumerate(moves)]
 
 
-def flicker_gains(swatches: Sequence[Array], warps: Sequence[Array | None], factor: int) -> Array:
+def flicker_gains(reductions: Sequence[Array], warps: Sequence[Array | None], factor: int) -> Array:
     """(frames, C) gains that give each frame the middle one's exposure and colour, from (h, w, C) reductions."""
-    whole = Window.whole(swatches[0].shape[:2])
+    whole = Window.whole(reductions[0].shape[:2])
     placed = [
-        warped(swatch, None if warp is None else scaled(warp, 1 / factor), whole, cv2.INTER_LINEAR)
-        for swatch, warp in zip(swatches, warps, strict=True)
+        warped(reduction, None if warp is None else scaled(warp, 1 / factor), whole, cv2.INTER_LINEAR)
+        for reduction, warp in zip(reductions, warps, strict=True)
     ]
-    model, gains = placed[len(placed) // 2], np.ones((len(placed), swatches[0].shape[2]))
+    model, gains = placed[len(placed) // 2], np.ones((len(placed), reductions[0].shape[2]))
     brightest = model.max(axis=(0, 1))
     usable = ((model > np.maximum(brightest / 8, 0)) & (model < 0.985 * brightest)).all(axis=2)
-    for gain, swatch in zip(gains, placed if usable.sum() > 20 else [], strict=False):
-        ratios = np.log(model[usable] / np.maximum(swatch[usable], 1e-9))
+    for gain, reduction in zip(gains, placed if usable.sum() > 20 else [], strict=False):
+        ratios = np.log(model[usable] / np.maximum(reduction[usable], 1e-9))
         typical = np.median(ratios, axis=0)
         size, scatter = np.abs(typical).max(), np.median(np.abs(ratios - typical))
         if FLICKER[0] < size < FLICKER[1] and scatter < 1.5 * size:  # blur changes some places, and flicker all

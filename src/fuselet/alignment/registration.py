@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from fuselet.alignment import matching
-from fuselet.alignment.warping import applied, scaled, shifting, warped
+from fuselet.image.warping import applied, scaled, shifting, warped
+from fuselet.image.windows import Window
 from fuselet.runtime.types import Array
-from fuselet.runtime.windows import Window
 
 SMALLEST = 32  # pixels: a side shorter than this has too little to go on
 COARSE_SIDE = 320

@@ -20,6 +20,19 @@ app = Typer(
 )
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fuselet {fuselet.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, Option("--version", help="Show the version and exit.", callback=_show_version)] = False,
+) -> None:
+    pass
+
+
 def _run(job: str, given: dict[str, Any]) -> Any:
     with reporting(given.get("quiet", False)):
         return getattr(fuselet.files, job)(**shared.library_arguments(given))
@@ -66,6 +79,7 @@ def stack(
     each: shared.Each = False,
     rule: shared.Rule = None,
     parameters: shared.Parameters = None,
+    levels: shared.Levels = None,
     settings: shared.Settings = None,
     depth: shared.Depth = None,
     quality: shared.Quality = None,
@@ -111,7 +125,7 @@ def pansharpen(
     pan: Annotated[Path, Argument(help="The sharp panchromatic band.")],
     multispectral: Annotated[Path, Argument(help="The bands to sharpen.")],
     output: shared.Output,
-    settings: shared.Settings = None,
+    settings: Annotated[Path | None, Option(hidden=True)] = None,  # to be refused with the reason
     depth: shared.Depth = None,
     quality: shared.Quality = None,
     compression: shared.Compression = None,

@@ -23,7 +23,7 @@ Parameters = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Change a parameter of the rule.", rich_help_panel=METHOD),
 ]
-Levels = Annotated[int | None, Option(help="Depth of the transform.", rich_help_panel=METHOD)]
+Levels = Annotated[int | None, Option(help="Levels of the transform.", rich_help_panel=METHOD)]
 Settings = Annotated[Path | None, Option(help="A TOML file with a rule and its parameters.", rich_help_panel=METHOD)]
 Dataset = Annotated[Path, Argument(help="A folder per scene, or folders such as ir/ and vi/ with matching names.")]
 Task = Annotated[str | None, Option(metavar="fuse|enhance", help="The job to run; fuse by default.")]

@@ -11,6 +11,7 @@ gives a row of results, so no intermediate image exists. Complex subbands are wr
 import numpy as np
 
 from fuselet.dtcwt.steps import mirror, store_apart, to_complex
+from fuselet.image.windows import Shape
 from fuselet.runtime.kernel import inlined, kernel, scratch
 from fuselet.runtime.types import Array
 from fuselet.runtime.vectors import (
@@ -25,7 +26,6 @@ from fuselet.runtime.vectors import (
     store,
     store_interleaved,
 )
-from fuselet.runtime.windows import Shape
 
 
 @kernel

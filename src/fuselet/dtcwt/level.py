@@ -10,9 +10,9 @@ import numpy as np
 from fuselet.dtcwt.analysis import analyse
 from fuselet.dtcwt.banks import Bank
 from fuselet.dtcwt.synthesis import synthesise
+from fuselet.image.windows import Patch, Window
 from fuselet.runtime.memory import empty, flat
 from fuselet.runtime.types import Array
-from fuselet.runtime.windows import Patch, Window
 
 
 def analyse_into(

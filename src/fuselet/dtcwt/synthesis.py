@@ -7,10 +7,10 @@ ring     `rows` lines of cells that have been filtered along, each as four rows 
 import numpy as np
 
 from fuselet.dtcwt.steps import mirror, quad, store_apart
+from fuselet.image.windows import Shape
 from fuselet.runtime.kernel import inlined, kernel, scratch
 from fuselet.runtime.types import Array
 from fuselet.runtime.vectors import LANES, Matrix, load_deinterleaved, prefetch, product, repeated, store_interleaved
-from fuselet.runtime.windows import Shape
 
 QUADS = (8, 10, 2)  # for subbands 0, 1 and 2: where their quad starts among a cell's 4×4 values
 

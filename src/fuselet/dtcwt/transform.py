@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters, bank, check_filters
 from fuselet.dtcwt.level import analyse_into, image_of, synthesise_into
 from fuselet.errors import InputError, require_whole_number
+from fuselet.image.windows import Patch, Shape, Window, read_mirrored, strips
 from fuselet.runtime.memory import contiguous, empty
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.types import Array
-from fuselet.runtime.windows import Patch, Shape, Window, read_mirrored, strips
 
 MOST_LEVELS = 12
 LEAST_CELLS, MOST_CELLS = 1 << 14, 1 << 16  # in a strip: worth a thread, and still in the cache

@@ -1,45 +1,72 @@
 """Many independent jobs in one process. A bad one does not stop the rest."""
 
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.files.listing import MatchedByName, PathLike
-from fuselet.files.options import Job
-from fuselet.formats.reading import open_together
+from fuselet.files.listing import MatchedByName
+from fuselet.files.options import Options
+from fuselet.formats.reading import as_one_job, open_images
 from fuselet.formats.writing import PNG
+from fuselet.image.image import Image
 from fuselet.runtime import progress
 from fuselet.runtime.cluster import workers_for
+from fuselet.runtime.threads import Workers
 
 SMALL_JOB = 16_000_000  # samples in all sources: below this, whole jobs share the threads better than tiles do
+
+Opened = tuple[str, list[Image] | InputError]
 
 logger = logging.getLogger(__name__)
 
 
-def run_batch(run: Callable[[Job, str], None], job: Job, names: Sequence[str], side_by_side: bool = False) -> None:
-    """Call run(job, name) for each name. Raises at the end if any had bad input."""
+def run_batch(
+    run: Callable[[Options, str, list[Image]], None],
+    options: Options,
+    openers: Mapping[str, Callable[[], list[Image]]],
+    small: int = 0,
+) -> None:
+    """Call run(options, name, images) for each job. Those of fewer samples than `small` run side by side."""
 
-    inner = replace(job, workers=1 if side_by_side else job.workers, scheduler=None)
-
-    def attempt(name: str) -> InputError | None:
+    def opened(name: str) -> Opened:
         try:
-            with progress.shown_by(None):
-                run(inner, name)
+            return name, as_one_job(openers[name]())
         except InputError as error:
-            return error
-        return None
+            return name, error
 
-    outcomes = []
-    with workers_for(job.workers if side_by_side else 1, job.scheduler) as pool:
-        for outcome in progress.track(pool.distribute(attempt, names), "jobs", len(names)):
-            outcomes.append(outcome)
-            if outcome:
-                logger.warning("%s", outcome)
-    failed = [name for name, error in zip(names, outcomes, strict=True) if error]
+    def is_small(job: Opened) -> bool:
+        return isinstance(job[1], InputError) or sum(math.prod(image.pixels.shape) for image in job[1]) < small
+
+    def outcomes(pool: Workers) -> Iterator[InputError | None]:
+        for side_by_side, jobs in groupby(map(opened, openers), is_small):
+            own = replace(options, workers=1 if side_by_side else options.workers, scheduler=None)
+            yield from (pool.distribute if side_by_side or pool.is_cluster else map)(partial(_attempt, run, own), jobs)
+
+    failed = []
+    with workers_for(options.workers, options.scheduler) as pool:
+        for error, name in zip(progress.track(outcomes(pool), "jobs", len(openers)), openers, strict=True):
+            if error:
+                logger.warning("%s", error)
+                failed.append(name)
     if failed:
-        raise InputError(f"{len(failed)} of {len(names)} jobs failed: {', '.join(failed)}")
+        raise InputError(f"{len(failed)} of {len(openers)} jobs failed: {', '.join(failed)}")
+
+
+def _attempt(run: Callable[[Options, str, list[Image]], None], options: Options, job: Opened) -> InputError | None:
+    name, images = job
+    if isinstance(images, InputError):
+        return images
+    try:
+        with progress.shown_by(None):
+            run(options, name, images)
+    except InputError as error:
+        return error
+    return None
 
 
 def require_folders(paths: Sequence[Path], output: Path, least: int) -> None:
@@ -52,40 +79,24 @@ def require_folders(paths: Sequence[Path], output: Path, least: int) -> None:
         raise InputError(f"{output} is a file, but with --each the output is a folder")
 
 
-def output_name(name: str, sources: Sequence[Path]) -> str:
+def output_name(name: str, images: Sequence[Image]) -> str:
     """A lossless file name: PNG, or TIFF if the sources are TIFF or hold what PNG cannot."""
     ordinary = all(
-        PNG.holds(frame.dtype, frame.channels) and frame.path.suffix.lower() not in (".tif", ".tiff")
-        for frame in open_together(sources)
+        PNG.holds(image.dtype, image.channels) and image.tags.path.suffix.lower() not in (".tif", ".tiff")
+        for image in images
     )
     return f"{name}.png" if ordinary else f"{name}.tif"
 
 
-def run_on_namesakes(
-    run: Callable[[Job, list[Path], Path, PathLike | None], None],
-    job: Job,
-    folders: Sequence[Path],
-    output: Path,
-    maps: PathLike | None,
-) -> None:
-    """Call run(job, sources, output, maps) for the pictures of each name in some folders."""
+def matched_by_name(folders: Sequence[Path], output: Path) -> dict[str, Callable[[], list[Image]]]:
+    """A job for the pictures of each name in some folders."""
     require_folders(folders, output, 2)
     if output.exists() and any(output.samefile(folder) for folder in folders):
         raise InputError(f"{output} is one of the source folders; choose another")
     matched = MatchedByName(folders)
     if not matched.names:
         raise InputError(f"found no pictures in {folders[0]}")
-
-    def one(job: Job, name: str) -> None:
-        run(job, matched[name], output / output_name(name, matched[name]), None if maps is None else Path(maps, name))
-
-    def is_small(name: str) -> bool:
-        try:
-            return (
-                sum(frame.shape[0] * frame.shape[1] * frame.channels for frame in open_together(matched[name]))
-                < SMALL_JOB
-            )
-        except InputError:  # reported when its turn comes
-            return True
-
-    run_batch(one, job, matched.names, all(map(is_small, matched.names)))
+    return {
+        name: partial(lambda own: [image for path in matched[own] for image in open_images(path)], name)
+        for name in matched.names
+    }

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fuselet.errors import InputError
 from fuselet.evaluation import exports
@@ -14,17 +15,19 @@ from fuselet.evaluation.report import as_html, preview
 from fuselet.files.datasets import Scene, check_job, scenes_in
 from fuselet.files.destination import check_destination, write_text
 from fuselet.files.listing import MatchedByName, PathLike
-from fuselet.files.loading import load_paths
-from fuselet.files.options import Job
-from fuselet.files.settings import read_settings
-from fuselet.jobs.pictures import same_size
+from fuselet.files.options import Options
+from fuselet.files.planning import load_whole
+from fuselet.files.settings import Settings, read_settings
+from fuselet.formats.reading import open_together
+from fuselet.fusion.catalogue import RuleLike, find_rule
+from fuselet.image.arrays import same_size
 from fuselet.metrics.catalogue import find_metric
-from fuselet.rules.rule import Rule
+from fuselet.rules.parameters import with_parameters
 from fuselet.runtime import progress
 from fuselet.runtime.cluster import workers_for
 from fuselet.runtime.types import Array
 
-Method = Callable[[str, Scene], Array]
+Contender = Callable[[str, Scene], Array]
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +36,7 @@ def compare(
     dataset: PathLike,
     output: PathLike,
     *,
-    rules: Iterable[str] | Mapping[str, str | Rule] = (),
+    rules: Iterable[str] | Mapping[str, RuleLike] = (),
     results: Iterable[PathLike] = (),
     job: str = "fuse",
     metrics: Iterable[str] | None = None,
@@ -51,8 +54,8 @@ def compare(
     check_job(job)
     output, folders = Path(output), [Path(folder) for folder in results]
     wanted = [find_metric(name).name for name in metrics] if metrics else None
-    runs = _rules(rules, Job(levels=levels, settings=settings))
-    methods: dict[str, Method] = {name: partial(_run, job, *run, workers) for name, run in runs.items()}
+    runs = _rules(rules, Options(levels=levels, settings=settings))
+    methods: dict[str, Contender] = {name: partial(_run, job, *run, workers) for name, run in runs.items()}
     for folder in folders:
         methods[str(folder) if folder.name in methods else folder.name] = partial(
             _finished, MatchedByName([folder.absolute() if scheduler else folder])
@@ -84,29 +87,32 @@ def compare(
     return comparison
 
 
-def _rules(rules: Iterable[str] | Mapping[str, str | Rule], job: Job) -> dict[str, tuple[Rule, int | None]]:
-    named: dict[str, str | Rule] = dict(rules) if isinstance(rules, Mapping) else {name: name for name in rules}
-    tuned = read_settings(Path(job.settings)).rule if job.settings else None
-    if tuned:
-        named.setdefault(tuned, tuned)
-    return {
-        name: replace(job, rule=rule, settings=job.settings if tuned in (name, None) else None).method(rule)
+def _rules(rules: Iterable[str] | Mapping[str, RuleLike], options: Options) -> dict[str, tuple[Any, int | None]]:
+    named: dict[str, RuleLike] = dict(rules) if isinstance(rules, Mapping) else {name: name for name in rules}
+    stored = read_settings(Path(options.settings)) if options.settings else Settings()
+    if stored.rule:
+        named.setdefault(stored.rule, stored.rule)
+    if not named:
+        options.refuse("levels settings", "without --rules")
+    own = {
+        name: replace(options, rule=rule).over(stored if stored.rule in (name, None) else Settings())
         for name, rule in named.items()
     }
+    return {name: (with_parameters(find_rule(one.rule), one.parameters or {}), one.levels) for name, one in own.items()}
 
 
-def _run(job: str, rule: Rule, levels: int | None, workers: int | None, _name: str, scene: Scene) -> Array:
+def _run(job: str, rule: RuleLike, levels: int | None, workers: int | None, _name: str, scene: Scene) -> Array:
     return scene.run(job, rule, levels, workers)
 
 
 def _finished(pictures: MatchedByName, name: str, scene: Scene) -> Array:
-    return same_size([scene.sources[0], *load_paths(pictures[name], 1)])[1].pixels
+    return same_size([scene.sources[0], *load_whole(open_together(pictures[name]), 1)])[1].pixels
 
 
 def _try_scene(
     name: str,
     open_scene: Callable[[], Scene],
-    methods: Mapping[str, Method],
+    methods: Mapping[str, Contender],
     timed: set[str],
     metrics: list[str] | None,
     workers: int | None,

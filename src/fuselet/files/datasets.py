@@ -7,13 +7,15 @@ from pathlib import Path
 
 from fuselet.errors import InputError, unknown_name
 from fuselet.files.listing import MatchedByName, entries, pictures_in
-from fuselet.files.loading import load_paths
-from fuselet.jobs.enhancement import enhance
-from fuselet.jobs.fusion import fuse
-from fuselet.jobs.pictures import Picture, same_size
-from fuselet.jobs.presets import INFRARED_WORDS
+from fuselet.files.planning import load_whole
+from fuselet.formats.reading import open_together
+from fuselet.fusion.catalogue import RuleLike
+from fuselet.fusion.enhancement import enhance
+from fuselet.fusion.fusing import fuse
+from fuselet.fusion.methods.thermal import INFRARED_WORDS
+from fuselet.image.arrays import same_size
+from fuselet.image.image import Image
 from fuselet.metrics.catalogue import score
-from fuselet.rules.rule import Rule
 from fuselet.runtime.types import Array
 
 JOBS = ("fuse", "enhance")
@@ -28,12 +30,12 @@ ROLES = {
 
 @dataclass(frozen=True)
 class Scene:
-    sources: list[Picture]
+    sources: list[Image]
     """The foreground first, if one is named."""
     references: Mapping[str, Array]
     """The infrared and true pictures, where there are any."""
 
-    def run(self, job: str, rule: Rule, levels: int | None, workers: int | None) -> Array:
+    def run(self, job: str, rule: RuleLike, levels: int | None, workers: int | None) -> Array:
         if job == "enhance":
             return enhance(self.sources[0], self.sources[1:], rule, levels=levels, workers=workers)
         return fuse(self.sources, rule, levels=levels, workers=workers)
@@ -80,7 +82,7 @@ def _scene(paths: list[Path], labels: list[str]) -> Scene:
     if not paths:
         raise InputError("it holds no pictures")
     roles = {str(path): ROLES.get(label.lower()) for path, label in zip(paths, labels, strict=True)}
-    pictures = [(roles.get(picture.name), picture) for picture in same_size(load_paths(paths, None))]
+    pictures = [(roles.get(picture.name), picture) for picture in same_size(load_whole(open_together(paths), None))]
     pictures.sort(key=lambda item: (item[0] != "foreground", item[0] == "background"))
     if sum(role != "truth" for role, _ in pictures) < 2:
         raise InputError("a scene needs at least two source pictures")

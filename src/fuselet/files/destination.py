@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.formats.frame import naming
+from fuselet.formats.errors import naming
 
 PROBE = 1 << 16
 

@@ -9,13 +9,14 @@ from itertools import count
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.files.loading import decode, source_paths
+from fuselet.files.opening import open_sources
 from fuselet.formats import video
-from fuselet.formats.frame import Frame
-from fuselet.formats.reading import is_video, open_frames
-from fuselet.jobs.pictures import Picture, as_picture
+from fuselet.formats.reading import is_video
+from fuselet.image.arrays import as_image
+from fuselet.image.image import Image
+from fuselet.image.stored import loaded
 
-Timed = tuple[Fraction, Callable[[], Picture]]
+Timed = tuple[Fraction, Callable[[], Image]]
 
 logger = logging.getLogger(__name__)
 
@@ -35,8 +36,8 @@ def open_footage(path: Path, rate: Fraction, sequence: bool) -> Footage:
     if is_video(path):
         clip = video.open_clip(path)
 
-        def converted(frame: object) -> Picture:
-            return as_picture(video.pixels_of(frame), str(path))
+        def converted(frame: object) -> Image:
+            return as_image(video.pixels_of(frame), str(path))
 
         return Footage(
             str(path),
@@ -46,10 +47,10 @@ def open_footage(path: Path, rate: Fraction, sequence: bool) -> Footage:
             lambda: ((time, cache(partial(converted, frame))) for time, frame in video.timed_frames(clip)),
             clip,
         )
-    files = source_paths(path)
-    frames: list[Frame] = [frame for file in files for frame in open_frames(file)]
+    frames = open_sources(path)
+    files = list(dict.fromkeys(frame.tags.path for frame in frames))
     if len(frames) == 1 and path.is_file():
-        still = cache(partial(decode, frames[0]))
+        still = cache(partial(loaded, frames[0]))
         return Footage(
             str(path), files, Fraction(0), None, lambda: ((Fraction(3600 * hour), still) for hour in count())
         )
@@ -60,11 +61,11 @@ def open_footage(path: Path, rate: Fraction, sequence: bool) -> Footage:
         files,
         rate,
         float(len(frames) / rate),
-        lambda: ((k / rate, cache(partial(decode, frame))) for k, frame in enumerate(frames)),
+        lambda: ((k / rate, cache(partial(loaded, frame))) for k, frame in enumerate(frames)),
     )
 
 
-def paired(sources: Sequence[Footage], leader: Footage) -> Iterator[tuple[Fraction, list[Picture]]]:
+def paired(sources: Sequence[Footage], leader: Footage) -> Iterator[tuple[Fraction, list[Image]]]:
     """For each of the leader's frames, every source's nearest in time, until one of them ends."""
     followers = [_Follower(source) if source is not leader else None for source in sources]
     for time, picture in leader.frames():
@@ -85,7 +86,7 @@ class _Follower:
         self._rate, self._frames = source.rate, iter(source.frames())
         self._current, self._next = next(self._frames), next(self._frames, None)
 
-    def at(self, time: Fraction) -> Callable[[], Picture] | None:
+    def at(self, time: Fraction) -> Callable[[], Image] | None:
         while self._next and self._next[0] - time < time - self._current[0]:
             self._current, self._next = self._next, next(self._frames, None)
         ended = self._next is None and time >= self._current[0] + Fraction(19, 20) / self._rate

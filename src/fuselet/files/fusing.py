@@ -1,32 +1,29 @@
 """`fuse` and `enhance`, from files to a file."""
 
-import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
+import numpy as np
+
+from fuselet.engine.job import Job
 from fuselet.errors import InputError
-from fuselet.files.batch import run_on_namesakes
-from fuselet.files.destination import check_destination
-from fuselet.files.filming import film
-from fuselet.files.fitting import fitting_depth
-from fuselet.files.listing import PathLike, Paths, as_paths, entries
-from fuselet.files.loading import inherited, load, load_paths, require_same_calibration, source_paths
-from fuselet.files.map_pictures import MAP_NAMES, map_pictures
-from fuselet.files.options import Job, Options
+from fuselet.files.batch import SMALL_JOB, matched_by_name, output_name, run_batch
+from fuselet.files.listing import PathLike, Paths, as_paths
+from fuselet.files.map_pictures import map_paths, map_pictures
+from fuselet.files.opening import open_sources
+from fuselet.files.options import Options
+from fuselet.files.planning import Footprint, load_whole
+from fuselet.files.route import run
 from fuselet.files.saving import save
-from fuselet.formats.frame import Frame
-from fuselet.formats.geo import for_display
-from fuselet.formats.reading import is_video, open_together
-from fuselet.formats.writing import format_of
-from fuselet.jobs import enhancement, fusion
-from fuselet.jobs.pictures import Picture, require_same_size
-from fuselet.jobs.presets import check_preset
-from fuselet.jobs.render import Recipe, develop
-from fuselet.jobs.stream import Stream
+from fuselet.files.videos import fuse_videos
+from fuselet.formats.reading import as_one_job, is_video
+from fuselet.fusion.catalogue import enhancement_method, fusion_method
+from fuselet.fusion.job import FusionJob
+from fuselet.fusion.stream import VideoJob
+from fuselet.image.image import Image
 
-COPIES = 3  # of a source that is held whole: aligned, with its gaps filled, and scaled for display
+FOOTPRINT = Footprint(copies=3)  # of a source: aligned, with its gaps filled, and scaled for display
 
 
 def fuse(
@@ -38,36 +35,30 @@ def fuse(
     align: bool = False,
     each: bool = False,
     sequence: bool = False,
-    fps: float = 25,
-    **options: Unpack[Options],
+    fps: float | None = None,
+    **options: Any,
 ) -> Path:
     """Fuse the pictures in files, a folder or wildcards, and return the output's path.
 
     `maps` is a folder for pictures of the weights. With `each`, the paths are folders whose pictures are paired
     by name, and the output is a folder. Videos give a video or a folder of frames, and so with `sequence` do
-    folders, each a run of frames at `fps`.
+    folders, each a run of frames at `fps`, by default 25. `Options` has the rest.
     """
-    job, output = Job(**options), Path(output)
-    rule, levels = job.method(check_preset(preset) or fusion.DEFAULT_RULE)
+    given, paths, output = Options(**options).with_settings(), as_paths(paths), Path(output)
+    job = FusionJob(fusion_method(given.rule, preset, given.parameters), given.levels, align, maps is not None)
 
-    def run(job: Job, sources: list[Path], output: Path, maps: PathLike | None) -> None:
-        frames = open_together(sources)
-        if later := [frame for frame in frames if frame.time]:
-            raise InputError(
-                f"{later[0].path} holds several time points; use fuselet stack, which takes each by itself"
-            )
-        if len(frames) < 2:
-            raise InputError(f"{frames[0].name} is only one picture; give two or more to fuse")
-        _run(job, frames, partial(fusion.recipe, rule=rule, preset=preset, align=align), preset, levels, output, maps)
+    def one_of_many(own: Options, name: str, images: list[Image]) -> None:
+        _fuse_stills(job, images, destination / output_name(name, images), maps and Path(maps, name), own)
 
-    if _is_footage(as_paths(paths), sequence, each or maps is not None):
-        if len(as_paths(paths)) < 2:
+    if _is_video(paths, sequence, fps, each or maps is not None):
+        if len(paths) < 2:
             raise InputError("give two or more videos, or folders of frames, to fuse")
-        film(Stream(rule, preset, levels, job.workers, align=align), job, as_paths(paths), output, sequence, fps)
+        fuse_videos(VideoJob(job), paths, output, given, sequence, fps)
     elif each:
-        run_on_namesakes(run, job, job.reachable(as_paths(paths)), job.reachable([output])[0], maps)
+        *folders, destination = given.reachable([*paths, output])
+        run_batch(one_of_many, given, matched_by_name(folders, destination), SMALL_JOB)
     else:
-        run(job, source_paths(paths), output, maps)
+        _fuse_stills(job, as_one_job(open_sources(paths)), output, maps, given)
     return output
 
 
@@ -79,70 +70,48 @@ def enhance(
     align: bool = False,
     maps: PathLike | None = None,
     sequence: bool = False,
-    fps: float = 25,
-    **options: Unpack[Options],
+    fps: float | None = None,
+    **options: Any,
 ) -> Path:
     """Put a night picture or video in the context of day pictures of the same view, and return the output's path."""
-    job, output = Job(**options), Path(output)
-    rule, levels = job.method(enhancement.DEFAULT_RULE)
-    backgrounds = [path for given in as_paths(background) for path in source_paths(given)]
-    if _is_footage([Path(foreground)], sequence, maps is not None):
-        stream = Stream(rule, None, levels, job.workers, background=load_paths(backgrounds, job.workers), align=align)
-        film(stream, job, [Path(foreground)], output, sequence, fps, backgrounds)
-        return output
-    sources = source_paths(foreground)
-    if len(open_together(sources)) > 1:
+    given, output = Options(**options).with_settings(), Path(output)
+    job = FusionJob(enhancement_method(given.rule, given.parameters), given.levels, align, maps is not None)
+    backgrounds = [image for path in as_paths(background) for image in open_sources(path)]
+    if _is_video([Path(foreground)], sequence, fps, maps is not None):
+        video_job = VideoJob(job, load_whole(as_one_job(backgrounds), given.workers))
+        fuse_videos(video_job, [Path(foreground)], output, given, sequence, fps, backgrounds)
+    elif len(images := open_sources(foreground)) > 1:
         raise InputError(
             f"{foreground} holds several pictures; give one, or pass --sequence if they are a video's frames"
         )
-    frames = open_together(sources + backgrounds)
-    _run(job, frames, partial(enhancement.recipe, rule=rule, align=align), None, levels, output, maps, importance=True)
+    else:
+        _run(job, as_one_job(images + backgrounds), output, maps, given, importance=True)
     return output
 
 
-def _is_footage(paths: Sequence[Path], sequence: bool, for_stills: bool) -> bool:
+def _is_video(paths: Sequence[Path], sequence: bool, fps: float | None, for_stills: bool) -> bool:
     found = sequence or any(map(is_video, paths))
     if found and for_stills:
         raise InputError("--each and --maps are for still pictures, not for videos or --sequence")
+    if fps is not None and not sequence:
+        raise InputError("fps has no effect without --sequence, since videos keep their own; leave it out")
     return found
 
 
+def _fuse_stills(job: Job, images: list[Image], output: Path, maps: PathLike | None, options: Options) -> None:
+    if later := [image.tags.path for image in images if image.geometry.time]:
+        raise InputError(f"{later[0]} holds several time points; use fuselet stack, which takes each by itself")
+    if len(images) < 2:
+        raise InputError(f"{images[0].name} is only one picture; give two or more to fuse")
+    _run(job, images, output, maps, options)
+
+
 def _run(
-    job: Job,
-    frames: Sequence[Frame],
-    make_recipe: Callable[[Sequence[Picture]], Recipe],
-    preset: str | None,
-    levels: int | None,
-    output: Path,
-    maps: PathLike | None,
-    importance: bool = False,
+    job: Job, images: list[Image], output: Path, maps: PathLike | None, options: Options, importance: bool = False
 ) -> None:
-    sources = [frame.path for frame in frames]
-    job.check(output, sources)
-    if maps is not None and (job.scheduler or job.memory):
+    if maps is not None and (options.scheduler or options.memory):
         raise InputError("--maps holds every weight at once, so cannot be used with --memory or --scheduler")
-    if maps is not None:
-        earlier = (
-            [path for path in entries(Path(maps)) if re.fullmatch(MAP_NAMES, path.name)] if Path(maps).is_dir() else []
-        )
-        for path in [Path(maps, "decision_level1.png"), *earlier]:
-            check_destination(path, job.overwrite, sources)
-    for frame in frames if preset != "thermal" else ():
-        require_same_size(frame.name, frame.shape, frames[0].name, frames[0].shape)
-    if not preset:
-        require_same_calibration(frames)
-    with job.working() as workers:
-        pictures = load(frames, workers, job.memory, copies=COPIES)
-        recipe = make_recipe(pictures)
-        grey = [
-            picture.is_grey or (preset == "thermal" and k == recipe.prepared.infrared)
-            for k, picture in enumerate(pictures)
-        ]
-        metadata, target, gaps = inherited(frames, grey, recipe.shape[2]), recipe.prepared.target, recipe.has_gaps
-        depth = fitting_depth(output, format_of(output), recipe.shape, target, gaps, metadata, job.depth)
-        result = develop(recipe, levels, workers, depth, maps is not None)
-        alpha = any(picture.has_alpha for picture in pictures) or (gaps and result.image.dtype.kind != "f")
-        save(job, output, result.image, for_display(metadata) if preset else metadata, result.mask, alpha, workers)
+    (result,) = run(job, [images], [output, *([] if maps is None else map_paths(Path(maps)))], options, FOOTPRINT)
     if maps is not None and result.maps:
-        for name, picture in map_pictures(result.maps, importance):
-            save(job, Path(maps, name), picture)
+        for name, pixels in map_pictures(result.maps, importance):
+            save(Path(maps, name), [Image(np.atleast_3d(pixels))], options)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.formats.frame import naming
+from fuselet.formats.errors import naming
 from fuselet.formats.reading import PICTURE_SUFFIXES
 
 PathLike = str | os.PathLike[str]

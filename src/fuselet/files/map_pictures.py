@@ -1,15 +1,24 @@
 """A fusion's weight maps as pictures."""
 
 import colorsys
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
-from fuselet.pipeline.maps import Maps
+from fuselet.engine.maps import Maps
+from fuselet.files.listing import entries
 from fuselet.runtime.types import Array
 
 # Every name that `map_pictures` can give.
 MAP_NAMES = r"(importance|decision_level\d+|weight_source\d+_(level\d+|lowpass))\.png"
+
+
+def map_paths(folder: Path) -> list[Path]:
+    """One that will be written, and any that an earlier job left."""
+    earlier = [path for path in entries(folder) if re.fullmatch(MAP_NAMES, path.name)] if folder.is_dir() else []
+    return [folder / "decision_level1.png", *earlier]
 
 
 def map_pictures(maps: Maps, importance: bool) -> Iterator[tuple[str, Array]]:

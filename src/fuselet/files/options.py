@@ -1,18 +1,16 @@
 """The options that every file job takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypedDict
+from typing import Any
 
 from fuselet.errors import InputError
-from fuselet.files.destination import check_destination
 from fuselet.files.listing import PathLike
 from fuselet.files.settings import Settings, read_settings
-from fuselet.formats.writing import Encoding, format_of
-from fuselet.rules.catalogue import find_rule, with_parameters
-from fuselet.rules.rule import Rule
+from fuselet.formats.writing import TIFF, Encoding, Format
+from fuselet.fusion.catalogue import Parameters, RuleLike
 from fuselet.runtime.cluster import workers_for
 from fuselet.runtime.limits import parse_memory, usable_cores
 from fuselet.runtime.threads import Workers
@@ -20,26 +18,10 @@ from fuselet.runtime.threads import Workers
 BYTES_PER_THREAD = 400 << 20  # of a memory budget, which also has to hold the maps and the libraries
 
 
-class Options(TypedDict, total=False):
-    """See `Job` for their meanings."""
-
-    rule: str | Rule | None
-    parameters: Mapping[str, object] | None
-    levels: int | None
-    settings: PathLike | None
-    workers: int | None
-    memory: str | int | None
-    scheduler: str | None
-    overwrite: bool
-    depth: int | None
-    quality: int
-    compression: str
-
-
 @dataclass(frozen=True)
-class Job:
-    rule: str | Rule | None = None
-    parameters: Mapping[str, object] | None = None
+class Options:
+    rule: RuleLike = None
+    parameters: Parameters = None
     """Changes to the rule's parameters."""
     levels: int | None = None
     settings: PathLike | None = None
@@ -52,30 +34,42 @@ class Job:
     overwrite: bool = False
     depth: int | None = None
     """Bits per sample of the output: 8, 16, or 32 for floats."""
-    quality: int = Encoding.quality
-    """Of JPEG and WebP output."""
-    compression: str = Encoding.compression
-    """Of TIFF output."""
+    quality: int | None = None
+    """Of JPEG, WebP and lossy video: from 1 to 100, and by default 95."""
+    compression: str | None = None
+    """Of TIFF output; by default none."""
 
-    def method(self, default: str | Rule) -> tuple[Rule, int | None]:
-        """The rule and the number of levels."""
-        stored = Settings() if self.settings is None else read_settings(Path(self.settings))
+    def with_settings(self) -> "Options":
+        """With the settings file read, and taken in."""
+        return self if self.settings is None else self.over(read_settings(Path(self.settings)))
+
+    def over(self, stored: Settings) -> "Options":
         if self.rule and stored.parameters and self.rule != stored.rule and isinstance(self.rule, str):
             raise InputError(
                 f"{self.settings} holds parameters for {stored.rule}, not for {self.rule}; drop one of the two"
             )
-        rule = with_parameters(
-            find_rule(self.rule or stored.rule or default), {**stored.parameters, **(self.parameters or {})}
+        levels, parameters = stored.levels if self.levels is None else self.levels, self.parameters or {}
+        return replace(
+            self, rule=self.rule or stored.rule, parameters={**stored.parameters, **parameters}, levels=levels
         )
-        return rule, stored.levels if self.levels is None else self.levels
 
+    @property
     def encoding(self) -> Encoding:
-        return Encoding(self.quality, self.compression)
+        given: dict[str, Any] = {"quality": self.quality, "compression": self.compression}
+        return Encoding(**{name: value for name, value in given.items() if value is not None})
 
-    def check(self, output: Path, sources: Sequence[Path]) -> None:
-        self.encoding()
-        format_of(output)
-        check_destination(output, self.overwrite, sources)
+    def refuse(self, names: str, reason: str) -> None:
+        """Any of these options that is given, since it would have no effect."""
+        for name in names.split():
+            if getattr(self, name) not in (None, {}):
+                raise InputError(f"{name} has no effect {reason}; leave it out")
+
+    def check_encoding(self, output: Path, kinds: Sequence[Format]) -> Encoding:
+        if not any(kind.is_lossy for kind in kinds):
+            self.refuse("quality", f"on {output}, which is lossless")
+        if TIFF not in kinds:
+            self.refuse("compression", f"on {output}, which is not a TIFF")
+        return self.encoding
 
     def reachable(self, paths: Sequence[Path]) -> list[Path]:
         """As the workers must be given them: those of a cluster have other working folders."""

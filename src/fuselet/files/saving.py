@@ -1,52 +1,44 @@
 """From a job's result to its file."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from fuselet.files.destination import atomic
-from fuselet.files.options import Job
+from fuselet.files.options import Options
 from fuselet.formats.blocks import TILE, Blocks, is_large
-from fuselet.formats.frame import Metadata, Raster
-from fuselet.formats.geo import rescaled
 from fuselet.formats.writing import TIFF, format_of, write
+from fuselet.image.image import Image
+from fuselet.image.lazy import Lazy, Pixels, in_memory, windows_of
+from fuselet.image.samples import opaque
+from fuselet.image.windows import Window
 from fuselet.runtime import progress
-from fuselet.runtime.lazy import Lazy, Pixels, windows_of, with_channels
-from fuselet.runtime.samples import full_scale, opaque
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.types import Array
-from fuselet.runtime.windows import Window
 
 MANY_TILES = 200  # fewer need no progress bar
 
 
-def save(
-    job: Job,
-    output: Path,
-    image: Pixels,
-    metadata: Metadata | None = None,
-    mask: Pixels | None = None,
-    alpha: bool = False,
-    workers: Workers | None = None,
-) -> None:
-    """Write an array, or a lazy image as it is made. `mask` runs from 0 to 1; `alpha` says that it matters."""
-    metadata, image = metadata or Metadata(), with_channels(image)
-    is_geo = format_of(output) is TIFF and metadata.geo is not None
-    if metadata.geo:
-        gain = full_scale(image.dtype) / full_scale(metadata.geo.dtype)
-        metadata = replace(metadata, geo=rescaled(metadata.geo, gain))
-    has_mask = mask is not None if is_geo else alpha
+def save(output: Path, time_points: Sequence[Image], options: Options, workers: Workers | None = None) -> None:
+    """A lazy image is written as it is made. Its mask runs from 0 to 1."""
+    image = time_points[0]
+    if len(time_points) > 1:
+        image = replace(image, pixels=np.vstack([in_memory(own.pixels) for own in time_points]))
+    is_geo = format_of(output) is TIFF and image.geometry.place is not None
+    has_mask = image.mask is not None if is_geo else image.meaning.has_alpha
+    image = image if has_mask else replace(image, mask=None)
 
-    def read(window: Window) -> tuple[Window, Raster]:
-        pixels, own = image[window.slices], None if mask is None or not has_mask else mask[window.slices]
-        return window, Raster(pixels, own if is_geo or not has_mask else _as_alpha(own, pixels))
+    def read(window: Window) -> tuple[Window, Image]:
+        part = image.read(window)
+        return window, part if is_geo or not has_mask else Image(part.pixels, _as_alpha(part.mask, part.pixels))
 
-    windows = _windows(image)
+    windows = _windows(image.pixels)
     parts = (workers or Workers(1)).distribute(read, windows)
     shown = progress.track(parts, "writing", len(windows)) if len(windows) > MANY_TILES else parts
-    with atomic(output, job.overwrite) as partial:
-        write(partial, Blocks(image.shape, image.dtype, has_mask, shown), metadata, job.encoding())
+    with atomic(output, options.overwrite) as hidden:
+        write(hidden, Blocks(image, has_mask, shown, len(time_points)), options.encoding)
 
 
 def _windows(image: Pixels) -> list[Window]:

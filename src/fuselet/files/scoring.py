@@ -5,9 +5,9 @@ from pathlib import Path
 
 from fuselet.errors import InputError
 from fuselet.files.listing import PathLike, Paths, as_paths, expand
-from fuselet.files.loading import load_whole
+from fuselet.files.planning import load_whole
 from fuselet.formats.reading import open_together
-from fuselet.jobs.pictures import same_size
+from fuselet.image.arrays import same_size
 from fuselet.metrics import catalogue
 
 

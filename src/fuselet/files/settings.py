@@ -8,8 +8,9 @@ from pathlib import Path
 
 from fuselet.dtcwt.transform import MOST_LEVELS
 from fuselet.errors import InputError, require_whole_number, unknown_name
-from fuselet.formats.frame import naming
-from fuselet.rules.catalogue import find_rule, with_parameters
+from fuselet.formats.errors import naming
+from fuselet.fusion.catalogue import find_rule
+from fuselet.rules.parameters import with_parameters
 
 VERSION = 1
 KEYS = ("version", "rule", "levels", "parameters")

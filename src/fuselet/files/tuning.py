@@ -5,7 +5,6 @@ import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,10 +13,11 @@ from fuselet.evaluation.search import best_parameters
 from fuselet.files.datasets import Scene, check_job, scenes_in
 from fuselet.files.destination import check_destination, write_text
 from fuselet.files.listing import PathLike
-from fuselet.files.options import Job
-from fuselet.files.settings import Settings, read_settings
+from fuselet.files.options import Options
+from fuselet.files.settings import Settings
+from fuselet.fusion.catalogue import find_rule
 from fuselet.metrics.catalogue import find_metric
-from fuselet.rules.catalogue import with_parameters
+from fuselet.rules.parameters import with_parameters
 from fuselet.rules.rule import Rule
 
 MOST_FITTED = 20
@@ -66,11 +66,14 @@ def tune(
     The search starts from `settings` and `parameters`. The same dataset always gives the same split.
     """
     check_job(job)
-    rule = rule or (read_settings(Path(settings)).rule if settings else None)
-    if not isinstance(rule, str):
+    options = Options(rule, parameters, levels, settings).with_settings()
+    if not isinstance(options.rule, str):
         raise InputError("name the rule to tune, such as --rule bp")
-    start: Any
-    start, levels = Job(rule, parameters, levels, settings).method(rule)
+    rule, levels, start = (
+        options.rule,
+        options.levels,
+        with_parameters(find_rule(options.rule), options.parameters or {}),
+    )
     sign = 1 if find_metric(metric).better == "higher" else -1
     check_destination(Path(output), overwrite)
     scenes = scenes_in(Path(dataset), [])

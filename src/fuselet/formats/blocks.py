@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from fuselet.formats.frame import Raster
-from fuselet.runtime.windows import Window
+from fuselet.image.image import Image
+from fuselet.image.windows import Shape, Window
 
 TILE = 256  # of large TIFFs
 LARGE = 100_000_000  # pixels
@@ -19,30 +18,38 @@ def is_large(shape: tuple[int, ...]) -> bool:
 
 @dataclass(frozen=True)
 class Blocks:
-    shape: tuple[int, ...]
-    """(H, W, C)."""
-    dtype: np.dtype[Any]
+    image: Image
+    """Its pixels and mask are not to be read here."""
     has_mask: bool
-    parts: Iterable[tuple[Window, Raster]]
+    parts: Iterable[tuple[Window, Image]]
     """Row by row, each starting at a multiple of `TILE` if the image is large. They can be gone through once."""
+    times: int = 1
+    """The time points that lie one below the other in it."""
 
-    def bands(self, height: int | None = None) -> Iterator[tuple[Window, Raster]]:
+    def bands(self, height: int | None = None) -> Iterator[tuple[Window, Image]]:
         """Joined across the whole width, and if `height` is given, down to that."""
-        band, planes = Window(0, 0, 0, 0), list[Any]()
-        for window, raster in self.parts:
+        band = Window(0, 0, 0, 0)
+        for window, part in self.parts:
             if window.top == band.bottom:
-                band = Window(window.top, height or window.bottom, 0, self.shape[1])
+                band = Window(window.top, height or window.bottom, 0, self.image.shape[1])
                 if band == window:
-                    yield window, raster
+                    yield window, part
                     continue
-                planes = [
-                    None if part is None else np.empty((*band.shape, part.shape[2]), part.dtype) for part in raster
-                ]
-            for out, part in zip(planes, raster, strict=True):
-                if part is not None:
-                    out[window.inside(band).slices] = part
+                joined = empty_like(part, band.shape)
+            paste(part, joined, window.inside(band))
             if (window.bottom, window.right) == (band.bottom, band.right):
-                yield band, Raster(*planes)
+                yield band, joined
 
-    def whole(self) -> Raster:
-        return next(self.bands(self.shape[0]))[1]
+    def whole(self) -> Image:
+        return next(self.bands(self.image.shape[0]))[1]
+
+
+def empty_like(part: Image, shape: Shape) -> Image:
+    mask = None if part.mask is None else np.empty((*shape, part.mask.shape[2]), part.mask.dtype)
+    return Image(np.empty((*shape, part.channels), part.dtype), mask)
+
+
+def paste(part: Image, into: Image, window: Window) -> None:
+    into.pixels[window.slices] = part.pixels
+    if into.mask is not None:
+        into.mask[window.slices] = part.mask

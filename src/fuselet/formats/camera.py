@@ -13,8 +13,12 @@ import numpy as np
 
 from fuselet.errors import from_extra
 from fuselet.formats import stills
-from fuselet.formats.frame import Frame, Raster, damaged, decoding
+from fuselet.formats.errors import damaged, decoding
+from fuselet.formats.pages import in_file
 from fuselet.formats.tags import from_blocks, read_tags
+from fuselet.image.image import Image
+from fuselet.image.meaning import Meaning
+from fuselet.image.stored import Stored
 from fuselet.runtime.limits import check_size
 
 RAW_SUFFIXES = frozenset(
@@ -23,52 +27,54 @@ RAW_SUFFIXES = frozenset(
 SRGB_CURVE = (2.4, 12.92)
 
 
-def open_raw(path: Path) -> list[Frame]:
+def open_raw(path: Path) -> list[Image]:
     rawpy = from_extra("rawpy", "camera", f"{path}, a camera RAW file,")
     with decoding(path), rawpy.RawPy() as raw:
         raw.open_file(str(path))
         sizes = raw.sizes
-    metadata = replace(read_tags(path, "tiff"), xmp=b"")  # most RAW formats keep their EXIF as TIFF does
+    tags = replace(read_tags(path, "tiff"), xmp=b"")  # most RAW formats keep their EXIF as TIFF does
     shape = (sizes.width, sizes.height) if sizes.flip & 4 else (sizes.height, sizes.width)
-    return [Frame(path, shape, 3, np.dtype(np.uint16), metadata, partial(_develop, path, None))]
+    return [in_file(path, Stored((*shape, 3), np.dtype(np.uint16), partial(_decode_raw, path, None)), tags=tags)]
 
 
-def developed_alike(frames: Sequence[Frame]) -> list[Frame]:
+def with_one_white_balance(images: Sequence[Image]) -> list[Image]:
     """RAW frames all take the white balance that the camera chose for the middle one."""
-    raw = [frame for frame in frames if getattr(frame.decode, "func", None) is _develop]
+    raw = [image for image in images if getattr(image.pixels.decode, "func", None) is _decode_raw]
     if not raw:
-        return list(frames)
+        return list(images)
     import rawpy
 
-    with decoding(path := raw[len(raw) // 2].path), rawpy.imread(str(path)) as model:
+    with decoding(path := raw[len(raw) // 2].tags.path), rawpy.imread(str(path)) as model:
         balance = model.camera_whitebalance if model.camera_whitebalance[0] > 0 else model.daylight_whitebalance
-    paths = {frame.path for frame in raw}
     return [
-        replace(frame, decode=partial(_develop, frame.path, balance)) if frame.path in paths else frame
-        for frame in frames
+        replace(image, pixels=replace(image.pixels, decode=partial(_decode_raw, image.tags.path, balance)))
+        if image in raw
+        else image
+        for image in images
     ]
 
 
-def _develop(path: Path, balance: list[float] | None) -> Raster:
+def _decode_raw(path: Path, balance: list[float] | None) -> Image:
     import rawpy
 
     with decoding(path), rawpy.imread(str(path)) as raw:
         # Nothing here depends on the picture, so every frame gets the same brightness.
         fixed: dict[str, Any] = {"no_auto_bright": True, "adjust_maximum_thr": 0, "gamma": SRGB_CURVE}
-        return Raster(np.atleast_3d(raw.postprocess(user_wb=balance, output_bps=16, **fixed)))
+        return Image(np.atleast_3d(raw.postprocess(user_wb=balance, output_bps=16, **fixed)))
 
 
-def open_heic(path: Path) -> list[Frame]:
+def open_heic(path: Path) -> list[Image]:
     heif = from_extra("pi_heif", "camera", f"{path}, a HEIC file,")
     with decoding(path):
         file = heif.open_heif(path, convert_hdr_to_8bit=False)
-        metadata, _ = from_blocks(*map(file.info.get, ("exif", "xmp", "icc_profile")))  # it is decoded upright
+        tags, _ = from_blocks(file.info.get("exif"), file.info.get("xmp"))  # it is decoded upright
     colours, _, bits = file.mode.partition(";")
     dtype = np.dtype(np.uint16 if bits else np.uint8)
-    return [Frame(path, file.size[::-1], 3 if "RGB" in colours else 1, dtype, metadata, partial(_decode_heic, path))]
+    pixels = Stored((*file.size[::-1], 3 if "RGB" in colours else 1), dtype, partial(_decode_heic, path))
+    return [in_file(path, pixels, tags=tags, meaning=Meaning(profile=file.info.get("icc_profile") or b""))]
 
 
-def _decode_heic(path: Path) -> Raster:
+def _decode_heic(path: Path) -> Image:
     import pi_heif
 
     with decoding(path):
@@ -77,7 +83,7 @@ def _decode_heic(path: Path) -> Raster:
     return stills.without_alpha(pixels, pixels.shape[2] - 1 if file.has_alpha else None, file.premultiplied_alpha)
 
 
-def open_avif(path: Path) -> list[Frame]:
+def open_avif(path: Path) -> list[Image]:
     """OpenCV cannot read a header alone, so the picture is decoded here, once its stated size has been checked."""
     data = path.read_bytes()
     header = data[: data.find(b"mdat")]
@@ -88,14 +94,13 @@ def open_avif(path: Path) -> list[Frame]:
     if pixels is None:
         raise damaged(path)
     found = {int(kind): block.tobytes() for kind, block in zip(np.ravel(kinds), blocks, strict=True)}
-    metadata, orientation = from_blocks(
-        found.get(cv2.IMAGE_METADATA_EXIF), found.get(cv2.IMAGE_METADATA_XMP), found.get(cv2.IMAGE_METADATA_ICCP)
-    )
+    tags, orientation = from_blocks(found.get(cv2.IMAGE_METADATA_EXIF), found.get(cv2.IMAGE_METADATA_XMP))
     if pixels.dtype == np.uint16:  # 10 or 12 bits, as the codec's configuration says
         bits = 12 if header[header.index(b"av1C") + 6] & 0x20 else 10
         pixels = np.rint(pixels * np.float32(65535 / (2**bits - 1))).astype(np.uint16)
     if turns := re.search(rb"\0\0\0\x09irot(.)", header, re.DOTALL):
         orientation = (1, 8, 3, 6)[turns[1][0] & 3]
     pixels = np.atleast_3d(pixels) if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
-    raster = stills.without_alpha(stills.upright(pixels, orientation), 3 if pixels.shape[2] == 4 else None)
-    return [Frame(path, raster.pixels.shape[:2], raster.pixels.shape[2], pixels.dtype, metadata, lambda: raster)]
+    image = stills.without_alpha(stills.upright(pixels, orientation), 3 if pixels.shape[2] == 4 else None)
+    meaning = Meaning(profile=found.get(cv2.IMAGE_METADATA_ICCP, b""))
+    return [in_file(path, Stored(image.pixels.shape, image.dtype, lambda: image), tags=tags, meaning=meaning)]

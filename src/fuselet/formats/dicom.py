@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 
 from fuselet.errors import InputError, from_extra
-from fuselet.formats.frame import Frame, Metadata, Raster, decoding
+from fuselet.formats.errors import decoding
+from fuselet.formats.pages import in_file
+from fuselet.image.geometry import Geometry
+from fuselet.image.image import Image
+from fuselet.image.stored import Stored
 from fuselet.runtime.limits import check_size
 
 
-def open_frames(path: Path) -> list[Frame]:
+def open_images(path: Path) -> list[Image]:
     pydicom = from_extra("pydicom", "bio", f"{path}, a DICOM file,")
     with decoding(path):
         header = pydicom.dcmread(path, stop_before_pixels=True)
@@ -29,35 +33,26 @@ def open_frames(path: Path) -> list[Frame]:
         check_size(path, shape, count)
         down, across = (25.4 / float(millimetres) for millimetres in header.get("PixelSpacing") or (np.inf, np.inf))
     dtype = np.dtype(np.uint8 if channels == 3 else np.float32)  # at most; the values decide
-    return [
-        Frame(
-            path,
-            shape,
-            channels,
-            dtype,
-            Metadata(dpi=(across, down) if across else None),
-            partial(_decode, path, index),
-            index if count > 1 else None,
-        )
-        for index in range(count)
-    ]
+    geometry = Geometry(dpi=(across, down) if across else None)
+    pages = [Stored((*shape, channels), dtype, partial(_decode, path, index)) for index in range(count)]
+    return [in_file(path, page, index if count > 1 else None, geometry=geometry) for index, page in enumerate(pages)]
 
 
-def _decode(path: Path, index: int) -> Raster:
+def _decode(path: Path, index: int) -> Image:
     pydicom = from_extra("pydicom", "bio", str(path))
 
     with decoding(path):
         header = pydicom.dcmread(path, stop_before_pixels=True)
         stored = pydicom.pixels.pixel_array(path, index=index)
         if header.PhotometricInterpretation == "PALETTE COLOR":
-            return Raster(pydicom.pixels.apply_color_lut(stored, header))
+            return Image(pydicom.pixels.apply_color_lut(stored, header))
         if header.PhotometricInterpretation == "MONOCHROME1":  # stored with white as the least value
             stored = ~stored if stored.dtype.kind == "i" else (1 << header.BitsStored) - 1 - stored
         values = pydicom.pixels.apply_modality_lut(stored, _rescaling(header, index))
     if values.dtype == np.float64:
         whole = values.astype(np.int64).astype(np.int16)
         values = whole if np.array_equal(whole, values) else values.astype(np.float32)
-    return Raster(np.atleast_3d(values))
+    return Image(np.atleast_3d(values))
 
 
 def _rescaling(header: Any, index: int) -> Any:

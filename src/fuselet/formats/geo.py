@@ -1,6 +1,7 @@
 """Reading and writing GeoTIFF, through rasterio."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,10 +11,17 @@ import numpy as np
 
 from fuselet.errors import InputError, from_extra
 from fuselet.formats.blocks import Blocks, is_large
-from fuselet.formats.frame import SOFTWARE, Frame, Geo, Metadata, Raster, decoding
+from fuselet.formats.errors import decoding
+from fuselet.formats.pages import SOFTWARE, in_file
 from fuselet.formats.segments import Segments
+from fuselet.image.geometry import Geometry, Place
+from fuselet.image.image import Image
+from fuselet.image.meaning import Meaning, Tags
+from fuselet.image.stored import Stored
+from fuselet.image.windows import Shape, Window
 from fuselet.runtime.types import Array
-from fuselet.runtime.windows import Shape, Window
+
+Grid = dict[str, Any] | None  # to resample to
 
 BAND_PROPERTIES = ("descriptions", "units", "scales", "offsets", "colorinterp")
 CACHE_BYTES = 32 << 20
@@ -29,79 +37,61 @@ def _opened(path: Path, *arguments: Any, **options: Any) -> Any:
         return rasterio.open(path.absolute(), *arguments, **options)
 
 
-def open_frames(path: Path) -> list[Frame]:
+def open_images(path: Path) -> list[Image]:
     with decoding(path), _opened(path) as dataset:
         if dataset.colorinterp[0].name == "palette":
             raise InputError(f"{path} holds classes with a palette, which cannot be mixed; expand it to RGB")
         bands = _data_bands(dataset)
-        profile = {"crs": dataset.crs or dataset.gcps[1], "nodata": dataset.nodata, "rpcs": dataset.rpcs}
-        if dataset.gcps[0]:
-            profile["gcps"] = dataset.gcps[0]
-        elif not dataset.transform.is_identity:
-            profile["transform"] = dataset.transform
         properties = {name: tuple(getattr(dataset, name)[band - 1] for band in bands) for name in BAND_PROPERTIES}
-        metadata = Metadata(
-            geo=Geo(profile, properties, dataset.tags(), np.dtype(dataset.dtypes[0])),
-            is_output=dataset.tags().get("TIFFTAG_SOFTWARE") == SOFTWARE,
-        )
-        rgb = [colour.name for colour in properties["colorinterp"]] == ["red", "green", "blue"]
+        meaning = Meaning(_is_rgb(properties["colorinterp"]), nodata=dataset.nodata, bands=properties)
+        gcps, gcp_crs = dataset.gcps
+        transform = None if gcps or dataset.transform.is_identity else dataset.transform
+        geometry = Geometry(Place(dataset.crs or gcp_crs, transform, gcps, dataset.rpcs))
+        tags = Tags(gdal=dataset.tags(), is_output=dataset.tags().get("TIFFTAG_SOFTWARE") == SOFTWARE)
         segment = (SEGMENT, SEGMENT) if dataset.profile.get("tiled") else (SEGMENT // 8, dataset.width)
-        windows = Segments(path, dataset.shape, segment, partial(_Reader, path.absolute(), None), _Reader.read)
-        return [
-            Frame(
-                path,
-                dataset.shape,
-                len(bands),
-                np.dtype(dataset.dtypes[0]),
-                metadata,
-                partial(_decode, path, None),
-                rgb=rgb,
-                window=windows,
-            )
-        ]
+        pixels = _stored(path, (*dataset.shape, len(bands)), np.dtype(dataset.dtypes[0]), segment, None)
+    return [in_file(path, pixels, tags=tags, meaning=meaning, geometry=geometry)]
 
 
-def resampled(frame: Frame, grid: dict[str, Any], shape: Shape) -> Frame:
-    """Read on a grid with another crs and transform."""
-    grid = grid | {"height": shape[0], "width": shape[1]}
-    reader = partial(_Reader, frame.path.absolute(), grid)
-    windows = Segments(frame.path, shape, (SEGMENT, SEGMENT), reader, _Reader.read)
-    return replace(frame, shape=shape, decode=partial(_decode, frame.path, grid), window=windows)
+def resampled(image: Image, place: Place, shape: Shape) -> Image:
+    """Read on another grid."""
+    grid = {"crs": place.crs, "transform": place.transform, "height": shape[0], "width": shape[1]}
+    pixels = _stored(image.tags.path, (*shape, image.channels), image.dtype, (SEGMENT, SEGMENT), grid)
+    return replace(image, pixels=pixels, geometry=Geometry(place))
 
 
-def rescaled(geo: Geo, gain: float) -> Geo:
-    """For values multiplied by `gain`, so that they stand for the same quantities."""
-    return replace(geo, bands=geo.bands | {"scales": tuple(scale / gain for scale in geo.bands.get("scales", ()))})
+def _stored(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], segment: Shape, grid: Grid) -> Stored:
+    windows = Segments(path, (shape[0], shape[1]), segment, partial(_Reader, path.absolute(), grid), _Reader.read)
+    return Stored(shape, dtype, partial(_decode, path, grid), windows)
 
 
-def for_display(metadata: Metadata) -> Metadata:
-    """For values that no longer measure anything."""
-    geo = metadata.geo
-    return replace(metadata, geo=geo and replace(geo, bands=geo.bands | {"scales": (), "offsets": (), "units": ()}))
+def _is_rgb(colours: Sequence[Any]) -> bool:
+    return [colour.name for colour in colours] == ["red", "green", "blue"]
 
 
-def write(path: Path, blocks: Blocks, geo: Geo, compression: str) -> None:
-    (height, width, count), dtype, nodata = blocks.shape, blocks.dtype, geo.profile["nodata"]
+def write(path: Path, blocks: Blocks, compression: str) -> None:
+    image, bands = blocks.image, blocks.image.meaning.bands
+    (height, width, count), dtype, nodata = image.pixels.shape, image.dtype, image.meaning.nodata
     if nodata is not None and dtype.kind != "f" and not np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max:
         nodata = None
-    is_rgb = [colour.name for colour in geo.bands["colorinterp"][:3]] == ["red", "green", "blue"]
     options = {
         "nodata": nodata,
         "compress": compression,
         "bigtiff": "IF_SAFER",
-        "tiled": is_large(blocks.shape),
-        "photometric": "RGB" if is_rgb else "MINISBLACK",
+        "tiled": is_large(image.shape),
+        "photometric": "RGB" if _is_rgb(bands.get("colorinterp", ())[:3]) else "MINISBLACK",
     }
-    with _opened(path, "w", "GTiff", width, height, count, dtype=dtype, **geo.profile | options) as dataset:
-        dataset.update_tags(**geo.tags | {"TIFFTAG_SOFTWARE": SOFTWARE})
-        for name, values in geo.bands.items():
+    place = {name: value for name, value in vars(image.geometry.place).items() if value}
+    with _opened(path, "w", "GTiff", width, height, count, dtype=dtype, **place | options) as dataset:
+        dataset.update_tags(**dict(image.tags.gdal) | {"TIFFTAG_SOFTWARE": SOFTWARE})
+        for name, values in bands.items():
             if len(values) == count:
                 setattr(dataset, name, values)
-        for window, (pixels, mask) in blocks.parts if is_large(blocks.shape) else blocks.bands():
-            place = window[:2], window[2:]
-            dataset.write(np.moveaxis(pixels if nodata is None else _marked(pixels, mask, nodata), 2, 0), window=place)
+        for window, part in blocks.parts if is_large(image.shape) else blocks.bands():
+            pixels, mask, ranges = part.pixels, part.mask, (window[:2], window[2:])
+            dataset.write(np.moveaxis(pixels if nodata is None else _marked(pixels, mask, nodata), 2, 0), window=ranges)
             if nodata is None and mask is not None:
-                dataset.write_mask(mask.any(axis=2), place)
+                dataset.write_mask(mask.any(axis=2), ranges)
 
 
 def _marked(pixels: Array, mask: Array | None, nodata: float) -> Array:
@@ -119,7 +109,7 @@ def _data_bands(dataset: Any) -> list[int]:
     return [band for band, colour in enumerate(dataset.colorinterp, 1) if colour.name != "alpha"]
 
 
-def _decode(path: Path, grid: dict[str, Any] | None) -> Raster:
+def _decode(path: Path, grid: Grid) -> Image:
     with decoding(path):
         reader = _Reader(path, grid)
         return reader.read(Window.whole(reader.view.shape))
@@ -128,7 +118,7 @@ def _decode(path: Path, grid: dict[str, Any] | None) -> Raster:
 class _Reader:
     """A file's bands, resampled to a grid if one is given. The file closes with it."""
 
-    def __init__(self, path: Path, grid: dict[str, Any] | None) -> None:
+    def __init__(self, path: Path, grid: Grid) -> None:
         self.view = self.dataset = dataset = _opened(path)
         self.bands = _data_bands(dataset)
         if grid:
@@ -140,11 +130,11 @@ class _Reader:
             extra |= {} if dataset.crs else {"src_crs": "EPSG:3857", "crs": "EPSG:3857"}
             self.view = WarpedVRT(dataset, resampling=Resampling.cubic, **grid | extra | WARPING)
 
-    def read(self, window: Window) -> Raster:
+    def read(self, window: Window) -> Image:
         view, place = self.view, (window[:2], window[2:])
         pixels = np.empty((*window.shape, len(self.bands)), view.dtypes[0])
         view.read(self.bands, out=np.moveaxis(pixels, 2, 0), window=place)
         if len(self.bands) < view.count:
-            return Raster(pixels, view.read(view.count, window=place)[..., None] > 0)
+            return Image(pixels, view.read(view.count, window=place)[..., None] > 0)
         whole = all(flag.name == "all_valid" for flags in view.mask_flag_enums for flag in flags)
-        return Raster(pixels, None if whole else np.moveaxis(view.read_masks(self.bands, window=place) > 0, 0, 2))
+        return Image(pixels, None if whole else np.moveaxis(view.read_masks(self.bands, window=place) > 0, 0, 2))

@@ -1,5 +1,6 @@
 """ImageJ and OME stacks, and other TIFFs that only tifffile decodes."""
 
+from dataclasses import replace
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -9,7 +10,13 @@ import numpy as np
 import tifffile
 
 from fuselet.errors import InputError, from_extra
-from fuselet.formats.frame import SOFTWARE, Frame, Metadata, Microscopy, Raster, damaged, decoding
+from fuselet.formats.blocks import Blocks
+from fuselet.formats.errors import damaged, decoding
+from fuselet.formats.pages import SOFTWARE, in_file
+from fuselet.image.geometry import Geometry
+from fuselet.image.image import Image
+from fuselet.image.meaning import Meaning, Tags
+from fuselet.image.stored import Stored
 from fuselet.runtime.limits import check_size
 from fuselet.runtime.types import Array
 
@@ -30,7 +37,7 @@ BUILT_IN_COMPRESSIONS = (1, 8, 32946, 32773)
 IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 
 
-def open_frames(path: Path, file: Any) -> list[Frame]:
+def open_images(path: Path, file: Any) -> list[Image]:
     if len(file.series) > 1 and file.is_ome and file.series[1].shape == file.series[0].shape:
         raise InputError(f"{path} holds {len(file.series)} separate images; save each to a file of its own")
     series = file.series[0]
@@ -40,27 +47,26 @@ def open_frames(path: Path, file: Any) -> list[Frame]:
     sizes = dict(zip(series.axes, series.shape, strict=True))
     shape, channels = (sizes.get("Y", 1), sizes.get("X", 1)), sizes.get("C", 1) * sizes.get("S", 1)
     check_size(path, (*shape, channels), prod(series.shape) // (prod(shape) * channels))
-    # Which pages make up each frame: time points, then depths, then channels.
+    # Which pages make up each frame: time points, then slices, then channels.
     outer = series.axes[: len(series.shape) - series.keyframe.ndim]
     pages = np.arange(prod(series.shape[: len(outer)])).reshape(series.shape[: len(outer)])
     order = sorted(range(len(outer)), key=lambda axis: (outer[axis] in "CS") - (outer[axis] == "T"))
     pages = pages.transpose(order).reshape(-1, prod(sizes[axis] for axis in outer if axis in "CS"))
-    depths = len(pages) // sizes.get("T", 1) if len(pages) > sizes.get("T", 1) else len(pages)
-    metadata = Metadata(microscopy=_microscopy(file), is_output=series.keyframe.software == SOFTWARE)
-    offset = series.dataoffset
+    slices = len(pages) // sizes.get("T", 1) if len(pages) > sizes.get("T", 1) else len(pages)
+    geometry, described = _description(file)
+    meaning, offset = Meaning("C" not in sizes, channels=described), series.dataoffset
+    stack_format: Any = "ome" if file.is_ome else "imagej" if file.is_imagej else ""
+    tags = Tags(stack_format=stack_format, is_output=series.keyframe.software == SOFTWARE)
     return [
-        Frame(
+        in_file(
             path,
-            shape,
-            channels,
-            series.dtype,
-            metadata,
-            partial(_decode, path, own.tolist(), offset),
-            place if len(pages) > 1 else None,
-            place // depths,
-            "C" not in sizes,
+            Stored((*shape, channels), series.dtype, partial(_decode, path, own.tolist(), offset)),
+            index if len(pages) > 1 else None,
+            tags=tags,
+            meaning=meaning,
+            geometry=replace(geometry, time=index // slices),
         )
-        for place, own in enumerate(pages)
+        for index, own in enumerate(pages)
     ]
 
 
@@ -78,18 +84,18 @@ def read_page(path: Path, index: int) -> Array:
         )  # stretched, as by OpenImageIO
 
 
-def write(path: Path, images: Array, metadata: Metadata, compression: str) -> None:
-    """Write (T, H, W, C) images as the kind of stack that they came from."""
-    found = metadata.microscopy
-    assert found
-    is_ome = found.is_ome or images.dtype.name not in IMAGEJ_TYPES
-    described: dict[str, Any] = {"axes": "TYXS" if found.rgb and images.shape[3] == 3 else "TCYX"}
+def write(path: Path, blocks: Blocks, compression: str) -> None:
+    """As the kind of stack that it came from."""
+    image, pixel_size, was_ome = blocks.image, blocks.image.geometry.pixel_size, blocks.image.tags.stack_format == "ome"
+    images = blocks.whole().pixels.reshape(blocks.times, -1, *image.pixels.shape[1:])
+    is_ome = was_ome or images.dtype.name not in IMAGEJ_TYPES
+    described: dict[str, Any] = {"axes": "TYXS" if image.meaning.rgb and images.shape[3] == 3 else "TCYX"}
     options: dict[str, Any] = {"ome": True} if is_ome else {"imagej": True}
-    if found.pixel_size and is_ome:
-        described |= {"PhysicalSizeX": found.pixel_size[0], "PhysicalSizeY": found.pixel_size[1]}
-        options |= {"resolution": [1e4 / size for size in found.pixel_size], "resolutionunit": "CENTIMETER"}
-    elif found.pixel_size:
-        described["unit"], options["resolution"] = "um", [1 / size for size in found.pixel_size]
+    if pixel_size and is_ome:
+        described |= {"PhysicalSizeX": pixel_size[0], "PhysicalSizeY": pixel_size[1]}
+        options |= {"resolution": [1e4 / size for size in pixel_size], "resolutionunit": "CENTIMETER"}
+    elif pixel_size:
+        described["unit"], options["resolution"] = "um", [1 / size for size in pixel_size]
     if compression in ("lzw", "packbits"):
         from_extra("imagecodecs", "bio", f"writing a stack with {compression} compression")
     interleaved = described["axes"] == "TYXS"
@@ -97,14 +103,14 @@ def write(path: Path, images: Array, metadata: Metadata, compression: str) -> No
         path,
         images if interleaved else np.moveaxis(images, 3, 1),
         photometric="rgb" if interleaved else "minisblack",
-        metadata=described | (found.channels if is_ome == found.is_ome else {}),
+        metadata=described | (dict(image.meaning.channels) if is_ome == was_ome else {}),
         software=SOFTWARE,
         compression={"deflate": "zlib"}.get(compression, compression),
         **options,
     )
 
 
-def _decode(path: Path, pages: list[int], offset: int | None) -> Raster:
+def _decode(path: Path, pages: list[int], offset: int | None) -> Image:
     with decoding(path), tifffile.TiffFile(path) as file:
         model: Any = file.pages.first if offset is not None else file.series[0].keyframe
         stored = np.dtype(model.dtype).newbyteorder(file.byteorder)
@@ -117,15 +123,15 @@ def _decode(path: Path, pages: list[int], offset: int | None) -> Raster:
             return file.filehandle.read_array(stored, model.size).reshape(model.shape)
 
         planes = [_channels_last(read(page), model.axes) for page in pages]
-        return Raster(planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2))
+        return Image(planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2))
 
 
 def _channels_last(pixels: Array, axes: str) -> Array:
     return np.moveaxis(pixels, 0, 2) if axes.startswith("S") else np.atleast_3d(pixels)
 
 
-def _microscopy(file: Any) -> Microscopy | None:
-    rgb = file.pages.first.photometric == tifffile.PHOTOMETRIC.RGB
+def _description(file: Any) -> tuple[Geometry, dict[str, Any]]:
+    """The sizes, and what is kept of the channels."""
     if file.is_ome:
         described = _first(tifffile.xml2dict(file.ome_metadata)["OME"]["Image"])["Pixels"]
         x, y, z = (
@@ -138,15 +144,15 @@ def _microscopy(file: Any) -> Microscopy | None:
             {key: value for key, value in channel.items() if key in ("Name", "Color")}
             for channel in (listed if isinstance(listed, list) else [listed])
         ]
-        return Microscopy(True, rgb, (x, y or x) if x else None, z, {"Channel": kept} if any(kept) else {})
+        return Geometry(pixel_size=(x, y or x) if x else None, z_step=z), {"Channel": kept} if any(kept) else {}
     if file.is_imagej:
         described = file.imagej_metadata
         unit = MICROMETRES.get(str(described.get("unit", "")).lower(), 0)
         across, down = file.pages.first.resolution
         kept_channels = {key: described[key] for key in ("mode", "LUTs", "Ranges") if key in described}
         size = (unit / across, unit / down) if unit and across and down else None
-        return Microscopy(False, rgb, size, abs(described.get("spacing", 0)) * unit or None, kept_channels)
-    return None
+        return Geometry(pixel_size=size, z_step=abs(described.get("spacing", 0)) * unit or None), kept_channels
+    return Geometry(), {}
 
 
 def _first(items: Any) -> Any:

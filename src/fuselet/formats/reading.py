@@ -7,7 +7,8 @@ from pathlib import Path
 
 from fuselet.errors import InputError
 from fuselet.formats import camera, dicom, grids, stills, video
-from fuselet.formats.frame import Frame, naming
+from fuselet.formats.errors import naming
+from fuselet.image.image import Image
 from fuselet.runtime.limits import check_size
 
 SIGNATURES = {
@@ -50,31 +51,34 @@ def is_video(path: Path) -> bool:
     return os.path.isfile(path) and kind_of(path) == "video"  # noqa: PTH113 (Path.is_file can raise)
 
 
-def open_frames(path: Path) -> list[Frame]:
+def open_images(path: Path) -> list[Image]:
     """The pictures in a file, from its headers alone."""
     kind = kind_of(path)
     if kind in ("tiff", None) and path.suffix.lower() in camera.RAW_SUFFIXES:
-        frames = camera.open_raw(path)
+        images = camera.open_raw(path)
     elif kind == "tiff":
         from fuselet.formats import tiff
 
-        frames = tiff.open_frames(path)
+        images = tiff.open_images(path)
     elif kind is None:
         raise InputError(f"{path} is not an image, or is in an unknown format; save it as TIFF, PNG or JPEG")
     else:
         special = {
-            "dicom": dicom.open_frames,
+            "dicom": dicom.open_images,
             "avif": camera.open_avif,
             "heic": camera.open_heic,
-            "video": video.open_frames,
+            "video": video.open_images,
         }
-        frames = special[kind](path) if kind in special else stills.open_frames(path, kind)
-    check_size(path, (*frames[0].shape, frames[0].channels))
-    return frames
+        images = special[kind](path) if kind in special else stills.open_images(path, kind)
+    check_size(path, images[0].pixels.shape)
+    return images
 
 
-def open_together(paths: Sequence[Path]) -> list[Frame]:
-    """The pictures of one job: RAW frames developed alike, and GeoTIFFs on one grid."""
-    frames = [frame for path in paths for frame in open_frames(path)]
-    check_size("the job", (1, 1), len(frames))
-    return grids.on_one_grid(camera.developed_alike(frames))
+def as_one_job(images: Sequence[Image]) -> list[Image]:
+    """With RAW frames developed alike, and GeoTIFFs on one grid."""
+    check_size("the job", (1, 1), len(images))
+    return grids.on_one_grid(camera.with_one_white_balance(images))
+
+
+def open_together(paths: Sequence[Path]) -> list[Image]:
+    return as_one_job([image for path in paths for image in open_images(path)])

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-import numpy as np
-
-from fuselet.formats.frame import Raster, decoding
-from fuselet.runtime.windows import Shape, Window
+from fuselet.formats.blocks import empty_like, paste
+from fuselet.formats.errors import decoding
+from fuselet.image.image import Image
+from fuselet.image.windows import Shape, Window
 
 LARGEST = 64_000_000  # bytes: a file with larger segments is read whole
 KEPT_ROWS = 1400  # of strips: those under the windows in use and their margins
@@ -29,31 +29,28 @@ class Segments:
         shape: Shape,
         segment: Shape,
         open_file: Callable[[], Any],
-        decode: Callable[[Any, Window], Raster],
+        decode: Callable[[Any, Window], Image],
     ) -> None:
         self._arguments = path, shape, segment, open_file, decode
-        self._kept: OrderedDict[Window, Raster] = OrderedDict()
+        self._kept: OrderedDict[Window, Image] = OrderedDict()
         self._lock, self._local = threading.Lock(), threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Segments, self._arguments
 
-    def __call__(self, window: Window) -> Raster:
+    def __call__(self, window: Window) -> Image:
         _, shape, (height, width), *_ = self._arguments
-        planes: list[Any] = []
+        joined = None
         for top in range(window.top // height * height, window.bottom, height):
             for left in range(window.left // width * width, window.right, width):
                 own = Window(top, top + height, left, left + width).grown(0, shape)
                 found, shared = self._segment(own), own.overlap(window)
-                planes = planes or [
-                    None if part is None else np.empty((*window.shape, part.shape[2]), part.dtype) for part in found
-                ]
-                for out, part in zip(planes, found, strict=True):
-                    if part is not None:
-                        out[shared.inside(window).slices] = part[shared.inside(own).slices]
-        return Raster(*planes)
+                joined = joined or empty_like(found, window.shape)
+                paste(found.read(shared.inside(own)), joined, shared.inside(window))
+        assert joined
+        return joined
 
-    def _segment(self, window: Window) -> Raster:
+    def _segment(self, window: Window) -> Image:
         path, shape, (height, width), open_file, decode = self._arguments
         with self._lock:
             if window in self._kept:

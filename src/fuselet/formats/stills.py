@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,15 @@ import numpy as np
 import OpenImageIO as oiio
 
 from fuselet.errors import InputError
-from fuselet.formats.frame import Frame, Metadata, Raster, damaged, decoding
+from fuselet.formats.errors import damaged, decoding
+from fuselet.formats.pages import in_file
 from fuselet.formats.tags import read_tags
+from fuselet.image.geometry import Geometry
+from fuselet.image.image import Image
+from fuselet.image.meaning import Meaning, Tags
+from fuselet.image.samples import opaque
+from fuselet.image.stored import Stored
 from fuselet.runtime.limits import MOST_FRAMES, check_size
-from fuselet.runtime.samples import opaque
 from fuselet.runtime.types import Array
 
 DTYPES = {"half": "float16", "float": "float32", "double": "float64", "int": "int32", "uint": "uint32"}
@@ -30,10 +34,10 @@ Reader = Callable[[Path, int], Array]
 logger = logging.getLogger(__name__)
 
 
-def open_frames(
+def open_images(
     path: Path, kind: str, reader: Reader | None = None, windows: Callable[[int], Any] = lambda _: None
-) -> list[Frame]:
-    """`reader(path, page)` takes the place of OpenImageIO's decoder, and `windows(page)` gives `Frame.window`."""
+) -> list[Image]:
+    """`reader(path, page)` replaces OpenImageIO's decoder, and `windows(page)` gives `Stored.decode_window`."""
     specs: list[Any] = []
     with opened(path) as file:
         while not specs or (kind in PAGED and len(specs) <= MOST_FRAMES and file.seek_subimage(len(specs), 0)):
@@ -43,10 +47,8 @@ def open_frames(
     largest = max(specs, key=lambda spec: spec.width * spec.height)
     pages = [page for page, spec in enumerate(specs) if spec is largest or not _is_preview(spec, largest)]
     return [
-        replace(
-            _frame(path, kind, specs[page], page, tags, place if len(pages) > 1 else None, reader), window=windows(page)
-        )
-        for place, page in enumerate(pages)
+        _image(path, kind, specs[page], page, tags, index if len(pages) > 1 else None, reader, windows(page))
+        for index, page in enumerate(pages)
     ]
 
 
@@ -56,16 +58,16 @@ def upright(pixels: Array, orientation: int) -> Array:
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
-def without_alpha(pixels: Array, alpha: int | None, premultiplied: bool = False) -> Raster:
+def without_alpha(pixels: Array, alpha: int | None, premultiplied: bool = False) -> Image:
     if alpha is None:
-        return Raster(pixels)
+        return Image(pixels)
     colour, opacity = np.delete(pixels, alpha, axis=2), pixels[..., alpha : alpha + 1].copy()
     if premultiplied:
         full = opaque(pixels.dtype)
         partly = (opacity[..., 0] > 0) & (opacity[..., 0] < full)
         straight = colour[partly] * (full / opacity[partly])
         colour[partly] = straight if pixels.dtype.kind == "f" else np.minimum(np.rint(straight), full)
-    return Raster(colour, opacity)
+    return Image(colour, opacity)
 
 
 @contextmanager
@@ -90,9 +92,9 @@ def _is_preview(spec: Any, largest: Any) -> bool:
     return reduced or bool(spec.get_int_attribute("tiff:subfiletype") & PREVIEW_OR_MASK)
 
 
-def _frame(
-    path: Path, kind: str, spec: Any, page: int, tags: Metadata, place: int | None, reader: Reader | None
-) -> Frame:
+def _image(
+    path: Path, kind: str, spec: Any, page: int, tags: Tags, index: int | None, reader: Reader | None, windows: Any
+) -> Image:
     if spec.get_int_attribute("tiff:PhotometricInterpretation") in LAB:
         raise InputError(f"{path} is in Lab colour; convert it to RGB")
     profile = np.asarray(spec.getattribute("ICCProfile") if "ICCProfile" in spec else (), np.uint8).tobytes()
@@ -104,7 +106,7 @@ def _frame(
     across, down = (
         per_inch * spec.get_float_attribute(f"{axis}Resolution") for axis in ("YX" if orientation >= 5 else "XY")
     )
-    metadata = replace(tags, profile=profile, dpi=(across, down) if across > 0 and down > 0 else None)
+    geometry = Geometry(dpi=(across, down) if across > 0 and down > 0 else None)
     shape = (spec.width, spec.height) if 5 <= orientation <= 8 else (spec.height, spec.width)
     dtype = np.dtype(DTYPES.get(str(spec.format), str(spec.format)))
     decode = (
@@ -112,20 +114,21 @@ def _frame(
         if kind == "jpeg"
         else partial(_decode, path, kind, page, orientation, reader)
     )
-    return Frame(path, shape, spec.nchannels - (spec.alpha_channel >= 0), dtype, metadata, decode, place)
+    pixels = Stored((*shape, spec.nchannels - (spec.alpha_channel >= 0)), dtype, decode, windows)
+    return in_file(path, pixels, index, tags=tags, meaning=Meaning(profile=profile), geometry=geometry)
 
 
-def _decode_jpeg(path: Path, channels: int, orientation: int) -> Raster:
+def _decode_jpeg(path: Path, channels: int, orientation: int) -> Image:
     """OpenImageIO would accept a file that is cut off."""
     flags = (cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR_RGB) | cv2.IMREAD_IGNORE_ORIENTATION
     with decoding(path):
         pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
     if pixels is None:
         raise damaged(path)
-    return Raster(upright(np.atleast_3d(pixels), orientation))
+    return Image(upright(np.atleast_3d(pixels), orientation))
 
 
-def _decode(path: Path, kind: str, page: int, orientation: int, reader: Reader | None) -> Raster:
+def _decode(path: Path, kind: str, page: int, orientation: int, reader: Reader | None) -> Image:
     with opened(path) as file:
         spec = oiio.ImageSpec(file.spec(page, 0))
         pixels = reader(path, page) if reader else file.read_image(page, 0, 0, spec.nchannels, "unknown")
@@ -133,11 +136,11 @@ def _decode(path: Path, kind: str, page: int, orientation: int, reader: Reader |
         raise damaged(path)
     alpha = min(spec.alpha_channel, spec.nchannels - 1) if spec.alpha_channel >= 0 else None  # a GIF's is one too far
     premultiplied = kind == "openexr" or (kind == "tiff" and not spec.get_int_attribute("tiff:UnassociatedAlpha"))
-    raster = without_alpha(upright(np.atleast_3d(pixels), orientation), alpha, premultiplied)
+    image = without_alpha(upright(np.atleast_3d(pixels), orientation), alpha, premultiplied)
     if (
         spec.get_int_attribute("tiff:PhotometricInterpretation", 1) == MIN_IS_WHITE
         and pixels.dtype.kind == "u"
         and (reader or pixels.itemsize > 1)
     ):
-        np.invert(raster.pixels, out=raster.pixels)  # OpenImageIO inverts only up to 8 bits
-    return Raster(raster.pixels) if kind == "gif" and raster.mask is not None and raster.mask.all() else raster
+        np.invert(image.pixels, out=image.pixels)  # OpenImageIO inverts only up to 8 bits
+    return Image(image.pixels) if kind == "gif" and image.mask is not None and image.mask.all() else image

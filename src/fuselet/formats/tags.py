@@ -1,4 +1,4 @@
-"""EXIF, XMP and colour profiles: what passes from a source to the result, and how it is put there."""
+"""EXIF and XMP: what passes from a source to the result, and how it is put there."""
 
 import io
 import re
@@ -6,7 +6,6 @@ import struct
 import warnings
 import zlib
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,7 +13,9 @@ from PIL import JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 from PIL.ExifTags import Base as Tag
 
 from fuselet.formats.directories import BYTE, EMPTY_TIFF, GROUPS, RATIONAL, SHORT, Directory, Entry, Tiff, text
-from fuselet.formats.frame import SOFTWARE, Metadata
+from fuselet.formats.pages import SOFTWARE
+from fuselet.image.image import Image
+from fuselet.image.meaning import Tags
 
 KEPT = (Tag.Artist, Tag.Copyright, Tag.DateTime, Tag.ImageDescription, Tag.Make, Tag.Model, *GROUPS)
 # These describe the source's own pixels, or point to places in its file.
@@ -29,7 +30,7 @@ XMP_ORIENTATION = re.compile(rb"""(tiff:Orientation(?:=["']|>))\d""")
 EXIF_PREFIX = b"Exif\0\0"
 
 
-def read_tags(path: Path, kind: str) -> Metadata:
+def read_tags(path: Path, kind: str) -> Tags:
     """EXIF and XMP. Those that cannot be parsed are dropped, since the picture may still be whole."""
     with suppress(Exception), warnings.catch_warnings(action="ignore"), path.open("rb") as file:
         if kind in HEADERS:
@@ -37,45 +38,37 @@ def read_tags(path: Path, kind: str) -> Metadata:
             return from_blocks(info.get("exif"), info.get("xmp"))[0]
         if kind == "tiff":
             return _from_tiff(file, None)[0]
-    return Metadata()
+    return Tags()
 
 
-def from_blocks(exif: bytes | None, xmp: bytes | None = None, profile: bytes | None = None) -> tuple[Metadata, int]:
-    """Metadata and the orientation, from raw blocks."""
-    metadata, orientation = _from_tiff(io.BytesIO((exif or EMPTY_TIFF).removeprefix(EXIF_PREFIX)), xmp)
-    return replace(metadata, profile=profile or b""), orientation
+def from_blocks(exif: bytes | None, xmp: bytes | None) -> tuple[Tags, int]:
+    """With the orientation."""
+    return _from_tiff(io.BytesIO((exif or EMPTY_TIFF).removeprefix(EXIF_PREFIX)), xmp)
 
 
-def _from_tiff(file: BinaryIO, xmp: bytes | None) -> tuple[Metadata, int]:
+def _from_tiff(file: BinaryIO, xmp: bytes | None) -> tuple[Tags, int]:
     tags = Tiff.of(file).read((*KEPT, Tag.Software, Tag.Orientation, Tag.XMLPacket), STALE)
     data = {tag: entry.data for tag, entry in tags.items() if isinstance(entry, Entry)}
     kept = {
         tag: entry for tag, entry in tags.items() if tag in KEPT and not data.get(tag, b"").startswith(MACHINE_TEXT)
     }
     upright_xmp = XMP_ORIENTATION.sub(rb"\g<1>1", xmp or data.get(Tag.XMLPacket, b""))
-    metadata = Metadata(kept, upright_xmp, is_output=tags.get(Tag.Software) == text(SOFTWARE))
-    return metadata, int.from_bytes(data.get(Tag.Orientation, b"\1"), "little")
+    found = Tags(exif=kept, xmp=upright_xmp, is_output=tags.get(Tag.Software) == text(SOFTWARE))
+    return found, int.from_bytes(data.get(Tag.Orientation, b"\1"), "little")
 
 
-def colour_space(profile: bytes) -> bytes:
-    """Equal for profiles that mean the same. No profile means sRGB, of which there are many spellings."""
-    text = profile.replace(b"\0", b"").lower()
-    is_srgb = b"srgb" in text and not any(word in text for word in (b"linear", b"g10", b"p3", b"2020"))
-    return b"" if is_srgb else profile[128:]  # the header holds only dates and makers
-
-
-def exif_block(metadata: Metadata) -> bytes:
-    tags: Directory = metadata.exif | {Tag.Software: text(SOFTWARE)}
-    if metadata.dpi:
+def exif_block(image: Image) -> bytes:
+    tags: Directory = dict(image.tags.exif) | {Tag.Software: text(SOFTWARE)}
+    if image.geometry.dpi:
         across, down = (
-            Entry(RATIONAL, struct.pack("<II", min(round(dpi * 100), 2**32 - 1), 100)) for dpi in metadata.dpi
+            Entry(RATIONAL, struct.pack("<II", min(round(dpi * 100), 2**32 - 1), 100)) for dpi in image.geometry.dpi
         )
         tags |= {Tag.XResolution: across, Tag.YResolution: down, Tag.ResolutionUnit: Entry(SHORT, b"\2\0")}
     Tiff.of(block := io.BytesIO(EMPTY_TIFF)).add(tags)
     return EXIF_PREFIX + block.getvalue()
 
 
-def add_to_png(path: Path, metadata: Metadata) -> None:
+def add_to_png(path: Path, image: Image) -> None:
     """Put our chunks after the header, in place of any EXIF or text there."""
 
     def chunk(kind: bytes, body: bytes) -> bytes:
@@ -86,14 +79,14 @@ def add_to_png(path: Path, metadata: Metadata) -> None:
         end = start + 12 + struct.unpack_from(">I", data, start)[0]
         kept += [] if kind in (b"eXIf", b"tEXt") else [data[start:end]]
         start = end
-    added = chunk(b"eXIf", exif_block(metadata).removeprefix(EXIF_PREFIX))
-    added += chunk(b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + metadata.xmp) if metadata.xmp else b""
+    added = chunk(b"eXIf", exif_block(image).removeprefix(EXIF_PREFIX))
+    added += chunk(b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + image.tags.xmp) if image.tags.xmp else b""
     with path.open("wb") as file:
         file.writelines([data[:8], *kept, added, data[start:]])
 
 
-def add_to_tiff(path: Path, metadata: Metadata) -> None:
-    tags: Directory = metadata.exif | ({Tag.XMLPacket: Entry(BYTE, metadata.xmp)} if metadata.xmp else {})
+def add_to_tiff(path: Path, image: Image) -> None:
+    tags: Directory = dict(image.tags.exif) | ({Tag.XMLPacket: Entry(BYTE, image.tags.xmp)} if image.tags.xmp else {})
     if tags:
         with path.open("rb+") as file:
             Tiff.of(file).add(tags)

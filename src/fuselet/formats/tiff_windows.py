@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from fuselet.formats.frame import Raster
 from fuselet.formats.microscopy import require_codec
 from fuselet.formats.segments import LARGEST, Segments
 from fuselet.formats.stills import without_alpha
-from fuselet.runtime.windows import Window
+from fuselet.image.image import Image
+from fuselet.image.windows import Window
 
 RAW_ROWS = 64  # uncompressed pixels can be cut anywhere
 
 
-def windows_of(path: Path, page: Any) -> Segments | None:
+def window_decoder(path: Path, page: Any) -> Segments | None:
     """None for a page that can only be read whole."""
     is_rgb = page.photometric.name == "RGB" or (page.photometric.name == "YCBCR" and page.compression.name == "JPEG")
     shape = page.imagelength, page.imagewidth
@@ -45,7 +45,7 @@ class _Page:
     def __del__(self) -> None:
         self.file.close()
 
-    def read(self, window: Window) -> Raster:
+    def read(self, window: Window) -> Image:
         page = self.page
         planes = [self._plane(plane, window) for plane in range(page.shaped[0])]
         pixels = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)

@@ -11,7 +11,10 @@ from typing import Any
 import numpy as np
 
 from fuselet.errors import InputError, from_extra
-from fuselet.formats.frame import Frame, Metadata, Raster, decoding
+from fuselet.formats.errors import decoding
+from fuselet.formats.pages import in_file
+from fuselet.image.image import Image
+from fuselet.image.stored import Stored
 from fuselet.runtime.limits import check_size
 from fuselet.runtime.types import Array
 
@@ -102,7 +105,7 @@ def pixels_of(frame: Any) -> Array:
     return np.rot90(pixels, round(frame.rotation / 90))
 
 
-def open_frames(path: Path) -> list[Frame]:
+def open_images(path: Path) -> list[Image]:
     """A video as a stack's frames."""
     clip = open_clip(path)
     with decoding(path), opened(path) as file:
@@ -110,10 +113,7 @@ def open_frames(path: Path) -> list[Frame]:
     check_size(path, (1, 1), count)
     cursor = _Cursor(clip)
     first = cursor.read(0).pixels
-    return [
-        Frame(path, first.shape[:2], first.shape[2], first.dtype, Metadata(), partial(cursor.read, index), index)
-        for index in range(count)
-    ]
+    return [in_file(path, Stored(first.shape, first.dtype, partial(cursor.read, k)), k) for k in range(count)]
 
 
 class _Cursor:
@@ -124,7 +124,7 @@ class _Cursor:
         self._frames, self._next = timed_frames(clip), 0
         self._recent: dict[int, Any] = {}
 
-    def read(self, index: int) -> Raster:
+    def read(self, index: int) -> Image:
         with self._lock:
             if index < self._next and index not in self._recent:
                 self._frames, self._next = timed_frames(self._clip), 0
@@ -134,7 +134,7 @@ class _Cursor:
                 self._recent = {number: frame for number, frame in self._recent.items() if 0 < self._next - number < 16}
                 self._recent[self._next] = found[1]
                 self._next += 1
-            return Raster(pixels_of(self._recent[index]))
+            return Image(pixels_of(self._recent[index]))
 
 
 def _is_neutral(frame: Any) -> bool:

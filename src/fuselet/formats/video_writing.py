@@ -29,8 +29,8 @@ class Codec:
     """The sound codecs that can; None for any."""
 
 
-H264 = Codec(Format("H.264", ("uint8",), (1, 3), 16384), "libx264", "aac", ("aac", "mp3"))
-VP9 = Codec(Format("VP9", ("uint8",), (1, 3), 16384), "libvpx-vp9", "libopus", ("opus", "vorbis"))
+H264 = Codec(Format("H.264", ("uint8",), (1, 3), 16384, is_lossy=True), "libx264", "aac", ("aac", "mp3"))
+VP9 = Codec(Format("VP9", ("uint8",), (1, 3), 16384, is_lossy=True), "libvpx-vp9", "libopus", ("opus", "vorbis"))
 FFV1 = Codec(Format("FFV1", ("uint8", "uint16"), (1, 3), 16384), "ffv1", "flac", None)
 CODECS = {".mp4": H264, ".m4v": H264, ".mov": H264, ".webm": VP9, ".mkv": FFV1}
 LOSSLESS_PIXELS = {(1, 1): "gray", (2, 1): "gray16le", (1, 3): "bgr0", (2, 3): "gbrp16le"}  # by bytes and channels

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import OpenImageIO as oiio
-from PIL import Image
+import PIL.Image
 
 from fuselet.errors import InputError, require_whole_number, unknown_name
 from fuselet.formats import geo, stills, tags
 from fuselet.formats.blocks import TILE, Blocks, is_large
-from fuselet.formats.frame import SOFTWARE, Metadata, Raster
+from fuselet.formats.pages import SOFTWARE
+from fuselet.image.image import Image
 from fuselet.runtime.types import Array
 
 JPEG_SEGMENT = 65500  # bytes: the most EXIF or XMP that it holds
@@ -29,16 +30,17 @@ class Format:
     longest_side: int = 2**31 - 1
     hints: dict[str, Any] = field(default_factory=dict)
     alpha: bool = True
+    is_lossy: bool = False
 
     def holds(self, dtype: np.dtype[Any], channels: int) -> bool:
         return dtype.name in (self.dtypes or [dtype.name]) and channels in (self.channels or [channels])
 
 
 TIFF = Format("TIFF", None, None)
-JPEG = Format("JPEG", ("uint8",), (1, 3), 65500, alpha=False)
+JPEG = Format("JPEG", ("uint8",), (1, 3), 65500, alpha=False, is_lossy=True)
 # Run lengths of left differences: as small as the default on photographs, and 14 times as fast.
 PNG = Format("PNG", ("uint8", "uint16"), (1, 3), 1_000_000, {"compression": "rle", "png:filter": 16})
-WEBP = Format("WebP", ("uint8",), (1, 3), 16383)
+WEBP = Format("WebP", ("uint8",), (1, 3), 16383, is_lossy=True)
 BMP = Format("BMP", ("uint8",), (1, 3), 32767, alpha=False)
 FORMATS = {".tif": TIFF, ".tiff": TIFF, ".png": PNG, ".jpg": JPEG, ".jpeg": JPEG, ".webp": WEBP, ".bmp": BMP}
 
@@ -60,47 +62,41 @@ def format_of(path: Path) -> Format:
     return FORMATS[path.suffix.lower()]
 
 
-def write(path: Path, blocks: Blocks, metadata: Metadata, encoding: Encoding) -> None:
+def write(path: Path, blocks: Blocks, encoding: Encoding) -> None:
     """A mask is alpha, in the pixels' type, except for a GeoTIFF."""
-    if format_of(path) is TIFF and metadata.geo:
-        geo.write(path, blocks, metadata.geo, encoding.compression)
-    elif format_of(path) is TIFF and metadata.microscopy:
+    kind, image = format_of(path), blocks.image
+    if kind is TIFF and image.geometry.place:
+        geo.write(path, blocks, encoding.compression)
+    elif kind is TIFF and image.tags.stack_format:
         from fuselet.formats import microscopy
 
-        microscopy.write(
-            path,
-            blocks.whole().pixels.reshape(metadata.microscopy.times, -1, *blocks.shape[1:]),
-            metadata,
-            encoding.compression,
-        )
-    elif format_of(path) in (JPEG, WEBP):
-        _write_lossy(path, blocks.whole(), metadata, encoding.quality)
+        microscopy.write(path, blocks, encoding.compression)
+    elif kind.is_lossy:
+        _write_lossy(path, _with_alpha(blocks.whole(), kind), image, encoding.quality)
     else:
-        _write_lossless(path, blocks, metadata, encoding.compression)
-    if format_of(path) is TIFF:
-        tags.add_to_tiff(path, metadata)
-    elif format_of(path) is PNG:
-        tags.add_to_png(path, metadata)
+        _write_lossless(path, blocks, encoding.compression)
+    if kind is TIFF:
+        tags.add_to_tiff(path, image)
+    elif kind is PNG:
+        tags.add_to_png(path, image)
 
 
-def _with_alpha(raster: Raster, kind: Format) -> Array:
-    return raster.pixels if raster.mask is None or not kind.alpha else np.dstack([raster.pixels, raster.mask])
+def _with_alpha(part: Image, kind: Format) -> Array:
+    return part.pixels if part.mask is None or not kind.alpha else np.dstack([part.pixels, part.mask])
 
 
-def _write_lossy(path: Path, raster: Raster, metadata: Metadata, quality: int) -> None:
-    pixels = _with_alpha(raster, format_of(path))
+def _write_lossy(path: Path, pixels: Array, image: Image, quality: int) -> None:
     blocks = {
-        "exif": tags.exif_block(metadata),
-        "xmp": metadata.xmp,
-        "icc_profile": metadata.profile,
-        "dpi": metadata.dpi,
+        "exif": tags.exif_block(image),
+        "xmp": image.tags.xmp,
+        "icc_profile": image.meaning.profile,
+        "dpi": image.geometry.dpi,
     }
     if format_of(path) is JPEG:
         blocks = {
             name: block for name, block in blocks.items() if name == "icc_profile" or len(block or ()) < JPEG_SEGMENT
         }
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    image.save(
+    PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(
         path,
         format_of(path).name,
         quality=quality,
@@ -109,33 +105,28 @@ def _write_lossy(path: Path, raster: Raster, metadata: Metadata, quality: int) -
     )
 
 
-def _write_lossless(path: Path, blocks: Blocks, metadata: Metadata, compression: str) -> None:
-    kind, (height, width, bands) = format_of(path), blocks.shape
+def _write_lossless(path: Path, blocks: Blocks, compression: str) -> None:
+    kind, image = format_of(path), blocks.image
+    (height, width, bands), dpi, profile = image.pixels.shape, image.geometry.dpi, image.meaning.profile
     names = [
         *({1: "Y", 3: "RGB"}.get(bands) or (f"channel{index}" for index in range(bands))),
         *"A" * (blocks.has_mask and kind.alpha),
     ]
-    spec = oiio.ImageSpec(width, height, len(names), TYPE_NAMES.get(blocks.dtype.name, blocks.dtype.name))
+    spec = oiio.ImageSpec(width, height, len(names), TYPE_NAMES.get(image.dtype.name, image.dtype.name))
     spec.channelnames, spec.alpha_channel = tuple(names), bands if len(names) > bands else -1
-    if tiled := is_large(blocks.shape) and kind is TIFF:
+    if tiled := is_large(image.shape) and kind is TIFF:
         spec.tile_width, spec.tile_height, spec.tile_depth = TILE, TILE, 1
     hints: dict[str, Any] = {
         "compression": TIFF_COMPRESSIONS[compression] if kind is TIFF else "none",
         "Software": SOFTWARE,
         "oiio:UnassociatedAlpha": 1,
     }
-    if metadata.dpi:
-        hints |= {
-            "XResolution": float(metadata.dpi[0]),
-            "YResolution": float(metadata.dpi[1]),
-            "ResolutionUnit": "inch",
-        }
+    if dpi:
+        hints |= {"XResolution": float(dpi[0]), "YResolution": float(dpi[1]), "ResolutionUnit": "inch"}
     for name, value in (hints | kind.hints).items():
         spec.attribute(name, value)
-    if metadata.profile:
-        spec.attribute(
-            "ICCProfile", oiio.TypeDesc(f"uint8[{len(metadata.profile)}]"), np.frombuffer(metadata.profile, np.uint8)
-        )
+    if profile:
+        spec.attribute("ICCProfile", oiio.TypeDesc(f"uint8[{len(profile)}]"), np.frombuffer(profile, np.uint8))
     file: Any = oiio.ImageOutput.create(str(path))
 
     def require(done: bool) -> None:
@@ -143,8 +134,8 @@ def _write_lossless(path: Path, blocks: Blocks, metadata: Metadata, compression:
             raise OSError(file.geterror().strip().partition("\n")[0])
 
     require(file.open(str(path), spec))
-    for (top, bottom, left, right), raster in blocks.parts if tiled else blocks.bands():
-        pixels = np.ascontiguousarray(_with_alpha(raster, kind))
+    for (top, bottom, left, right), part in blocks.parts if tiled else blocks.bands():
+        pixels = np.ascontiguousarray(_with_alpha(part, kind))
         require(
             file.write_tiles(left, right, top, bottom, 0, 1, pixels)
             if tiled

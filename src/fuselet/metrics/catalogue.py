@@ -9,15 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError, unknown_name
+from fuselet.image.image import Image
+from fuselet.image.lazy import Lazy, Pixels
 from fuselet.metrics import edges, multiscale, perception, statistics, structure
-from fuselet.metrics.grey import Grey, as_grey
-from fuselet.metrics.strips import Image, summed
+from fuselet.metrics.grey import in_grey, with_units
+from fuselet.metrics.strips import summed
 from fuselet.runtime.threads import Workers
 
-Family = Callable[[list[Image], Workers], dict[str, float]]
+Family = Callable[[list[Pixels], Workers], dict[str, float]]
 
 
-class Options(TypedDict, total=False):
+class ScoreOptions(TypedDict, total=False):
     per_channel: bool
     """Score each channel and average, as the VIFB tables do, in place of scoring in grey."""
     data_range: tuple[float, float] | None
@@ -42,7 +44,9 @@ class Metric:
     def __post_init__(self) -> None:
         METRICS[self.name] = self
 
-    def __call__(self, sources: Sequence[ArrayLike] | ArrayLike, fused: ArrayLike, **options: Unpack[Options]) -> float:
+    def __call__(
+        self, sources: Sequence[ArrayLike] | ArrayLike, fused: ArrayLike, **options: Unpack[ScoreOptions]
+    ) -> float:
         if self.needs not in ("infrared", "truth"):
             return score(sources, fused, [self.name], **options)[self.name]  # type: ignore[arg-type]
         one: Any = sources[0] if isinstance(sources, list | tuple) else sources
@@ -72,13 +76,13 @@ def score(
     *,
     infrared: ArrayLike | None = None,
     truth: ArrayLike | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ScoreOptions],
 ) -> dict[str, float]:
     """The named metrics, or else all that apply. One that is undefined, as on flat pictures, is NaN."""
     if not len(sources):
         raise InputError("there are no sources to score against; give at least one")
     given = {name: image for name, image in (("infrared", infrared), ("truth", truth)) if image is not None}
-    result, *others = as_grey([fused, *sources, *given.values()], options.get("data_range"))
+    result, *others = with_units([fused, *sources, *given.values()], options.get("data_range"))
     references = {name: [image] for name, image in zip(given, others[len(sources) :], strict=True)}
     chosen = []
     for metric in METRICS.values() if names is None else map(find_metric, names):
@@ -100,14 +104,14 @@ def score(
     return {metric.name: _decibels(found["psnr"]) if metric is psnr else found[metric.name] for metric in chosen}
 
 
-def _views(images: list[Grey], per_channel: bool) -> list[list[Grey]]:
-    channels = {image.pixels.shape[2] for image in images}
+def _views(images: list[Image], per_channel: bool) -> list[list[Lazy]]:
+    channels = {image.channels for image in images}
     if per_channel and len(channels - {1}) > 1:
         raise InputError(f"pictures with {' and '.join(map(str, channels))} channels cannot be scored by channel")
-    return [[image.channel(index) for image in images] for index in range(max(channels))] if per_channel else [images]
+    return [[in_grey(image, own) for image in images] for own in (range(max(channels)) if per_channel else [None])]
 
 
-def _squared_error(images: list[Image], workers: Workers) -> dict[str, float]:
+def _squared_error(images: list[Pixels], workers: Workers) -> dict[str, float]:
     total = summed(lambda blocks: np.square(blocks[0] - blocks[1]).sum(), images, 1, workers)
     return {"psnr": float(total / np.prod(images[0].shape))}
 
@@ -116,7 +120,7 @@ def _decibels(squared_error: float) -> float:
     return float(10 * np.log10(255**2 / squared_error)) if squared_error else float("inf")
 
 
-def _true_similarity(images: list[Image], workers: Workers) -> dict[str, float]:
+def _true_similarity(images: list[Pixels], workers: Workers) -> dict[str, float]:
     return {"ssim": structure.summed_ssim(images, workers)["ssim_sum"]}
 
 

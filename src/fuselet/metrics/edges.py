@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
+from fuselet.image.lazy import Pixels
 from fuselet.metrics.division import quotient, ratio
-from fuselet.metrics.strips import Bordered, Image, summed
+from fuselet.metrics.strips import bordered, summed
 from fuselet.runtime.kernel import inlined, kernel
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.types import Array
@@ -25,14 +26,14 @@ def strength(image: Array, smoothing: tuple[float, ...]) -> Array:
     return np.sqrt(along * along + down * down)
 
 
-def xydeas(images: list[Image], workers: Workers) -> dict[str, float]:
+def xydeas(images: list[Pixels], workers: Workers) -> dict[str, float]:
     def strip(blocks: list[Array]) -> tuple[float, float]:
         return _edge_sums(np.stack(blocks))
 
-    return {"qabf": quotient(*summed(strip, [Bordered(image) for image in images], 3, workers))}
+    return {"qabf": quotient(*summed(strip, [bordered(image) for image in images], 3, workers))}
 
 
-def petrovic(images: list[Image], workers: Workers) -> dict[str, float]:
+def petrovic(images: list[Pixels], workers: Workers) -> dict[str, float]:
     def strip(blocks: list[Array]) -> list[float]:
         along, down = np.array([gradients(block, SOBEL) for block in blocks]).swapaxes(0, 1)[..., 1:-1, 1:-1] / 8
         size = np.sqrt(along * along + down * down)
@@ -53,7 +54,7 @@ def petrovic(images: list[Image], workers: Workers) -> dict[str, float]:
             weight.sum(),
         ]
 
-    *sums, total = summed(strip, [Bordered(image, mirrored=True) for image in images], 3, workers)
+    *sums, total = summed(strip, [bordered(image, mirrored=True) for image in images], 3, workers)
     names = "petrovic_q", "petrovic_loss", "petrovic_artefacts", "petrovic_artefacts_2005"
     return {name: quotient(value, total) for name, value in zip(names, sums, strict=True)}
 

@@ -1,44 +1,36 @@
 """Pictures as the metrics see them: grey, double precision, 0…255, a strip at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError
-from fuselet.runtime.samples import RGB, full_scale
+from fuselet.image.image import Image
+from fuselet.image.lazy import Lazy
+from fuselet.image.meaning import Meaning, Units
+from fuselet.image.samples import RGB, full_scale
+from fuselet.image.windows import Window
 from fuselet.runtime.types import Array
 
 
-@dataclass(frozen=True)
-class Grey:
-    """Converts the rows that it is sliced by."""
+def in_grey(image: Image, channel: int | None = None) -> Lazy:
+    """Or one of its channels, of which a grey picture's serves for all."""
+    pixels = image.pixels if channel is None or image.channels == 1 else image.pixels[..., channel : channel + 1]
+    black, gain = image.meaning.units.black, 255 / (image.meaning.units.span or 1)
 
-    pixels: Array
-    black: float
-    gain: float
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.pixels.shape[:2]
-
-    def scaled(self, rows: slice) -> Array:
-        values = self.pixels[rows].astype(np.float64, order="C")
-        return values if (self.black, self.gain) == (0, 1) else (values - self.black) * self.gain
-
-    def __getitem__(self, rows: slice) -> Array:
-        values = self.scaled(rows)
+    def read(window: Window) -> Array:
+        values = pixels[window.slices].astype(np.float64, order="C")
+        values = values if (black, gain) == (0, 1) else (values - black) * gain
         if values.shape[2] == 3:
             return np.floor(cv2.transform(values, np.array([RGB])) + 0.5)
         return values[..., 0] if values.shape[2] == 1 else values.mean(axis=2)
 
-    def channel(self, index: int) -> "Grey":
-        return self if self.pixels.shape[2] == 1 else Grey(self.pixels[..., index : index + 1], self.black, self.gain)
+    return Lazy(image.shape, np.dtype(np.float64), read)
 
 
-def as_grey(images: Sequence[ArrayLike], data_range: tuple[float, float] | None) -> list[Grey]:
+def with_units(images: Sequence[ArrayLike], data_range: tuple[float, float] | None) -> list[Image]:
     arrays = [np.asarray(image) for image in images]
     for array in arrays:
         if array.ndim not in (2, 3) or array.size == 0 or array.dtype.kind not in "uif":
@@ -53,8 +45,7 @@ def as_grey(images: Sequence[ArrayLike], data_range: tuple[float, float] | None)
         data_range or ((0, full_scale(array.dtype)) if array.dtype.kind == "u" else open_range) for array in arrays
     ]
     return [
-        Grey(np.atleast_3d(array), low, 255 / (high - low or 1))
-        for array, (low, high) in zip(arrays, ranges, strict=True)
+        Image(np.atleast_3d(array), None, Meaning(units=Units(*own))) for array, own in zip(arrays, ranges, strict=True)
     ]
 
 

@@ -1,4 +1,4 @@
-"""Statistics under a sliding window, at the positions where it lies wholly inside the image."""
+"""LocalStatistics under a sliding window, at the positions where it lies wholly inside the image."""
 
 import cv2
 import numpy as np
@@ -24,7 +24,7 @@ def smoothed(image: Array, taps: Array) -> Array:
     return cv2.sepFilter2D(image, -1, taps, taps)[before:-after, before:-after]
 
 
-class Statistics:
+class LocalStatistics:
     """Means, variances and covariances of images, which are named by their index."""
 
     def __init__(self, images: list[Array], taps: Array) -> None:

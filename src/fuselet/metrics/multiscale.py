@@ -5,9 +5,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from fuselet.image.lazy import Pixels
 from fuselet.metrics.division import quotient, ratio
-from fuselet.metrics.local import STABILISERS, Statistics, box, gauss, smoothed
-from fuselet.metrics.strips import Image, joined, summed
+from fuselet.metrics.local import STABILISERS, LocalStatistics, box, gauss, smoothed
+from fuselet.metrics.strips import joined, summed
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.types import Array
 
@@ -18,7 +19,7 @@ MEF_EXPONENTS = (0.0448 / 0.6305, 0.2856 / 0.6305, 0.3001 / 0.6305)
 PATCH = 11
 
 
-def viff(images: list[Image], workers: Workers) -> dict[str, float]:
+def viff(images: list[Pixels], workers: Workers) -> dict[str, float]:
     total = 0.0
     for scale, (size, weight) in enumerate(VIFF_SCALES.items()):
         taps = gauss(size, size / 5)
@@ -34,7 +35,7 @@ def _reduced(taps: Array, image: Array) -> Array:
 
 
 def _information(taps: Array, blocks: list[Array]) -> list[float]:
-    local = Statistics(blocks, taps)
+    local = LocalStatistics(blocks, taps)
     variance = local.variance[:-1]
     covariance = np.array([local.covariance(index, -1) for index in range(len(variance))])
     gain = np.maximum(covariance / (variance + 1e-10), 0)
@@ -45,7 +46,7 @@ def _information(taps: Array, blocks: list[Array]) -> list[float]:
     return [(kept + 1e-7).sum(), (offered + 1e-7).sum()]
 
 
-def mef_ssim(images: list[Image], workers: Workers) -> dict[str, float]:
+def mef_ssim(images: list[Pixels], workers: Workers) -> dict[str, float]:
     score = 1.0
     for scale, exponent in enumerate(MEF_EXPONENTS):
         if scale:
@@ -61,7 +62,7 @@ def _halved(image: Array) -> Array:
 
 def _patch_quality(blocks: list[Array]) -> list[float]:
     """The ideal patch is a weighted sum of the sources', so all follows from their covariances."""
-    plain, weighted = Statistics(blocks[:-1], box(PATCH)), Statistics(blocks, gauss(PATCH, 1.5))
+    plain, weighted = LocalStatistics(blocks[:-1], box(PATCH)), LocalStatistics(blocks, gauss(PATCH, 1.5))
     pairs = list(combinations_with_replacement(range(len(blocks) - 1), 2))
     products = [PATCH**2 * plain.covariance(*pair) for pair in pairs]
 

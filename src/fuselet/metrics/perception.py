@@ -1,25 +1,25 @@
 """Metrics that model the eye. The last image is the result."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import cv2
 import numpy as np
 
+from fuselet.image.lazy import Lazy, Pixels, filtered
+from fuselet.image.windows import Window, tiles
 from fuselet.metrics.division import quotient, ratio
 from fuselet.metrics.edges import SOBEL, strength
-from fuselet.metrics.strips import Derived, Image, extremes, joined, summed
+from fuselet.metrics.strips import extremes, joined, summed
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.types import Array
-from fuselet.runtime.windows import Window, tiles
 
 BLOCK = 16
 COLUMNS = 32  # that are transformed at once
 HOTTEST_SHARE = 0.005
 
 
-def chen_blum(images: list[Image], workers: Workers) -> dict[str, float]:
+def chen_blum(images: list[Pixels], workers: Workers) -> dict[str, float]:
     def sensitivity(cycles: Array) -> Array:
         return np.exp(-((cycles / 15 / 15.3870) ** 2)) - 0.7622 * np.exp(-((cycles / 15 / 1.3456) ** 2))
 
@@ -34,12 +34,12 @@ def chen_blum(images: list[Image], workers: Workers) -> dict[str, float]:
         shares = ratio(sources * sources, np.square(sources).sum(axis=0), 1 / len(sources))
         return (shares * ratio(np.minimum(sources, fused), np.maximum(sources, fused), 1)).sum()
 
-    seen = _filtered([_stretched(image, workers) for image in images], sensitivity, workers)
-    total = summed(kept, [Derived(image, masked_contrast, 15) for image in seen], 1, workers)
+    seen = _by_frequency([_stretched(image, workers) for image in images], sensitivity, workers)
+    total = summed(kept, [filtered(masked_contrast, image, 15) for image in seen], 1, workers)
     return {"qcb": float(total / np.prod(images[0].shape))}
 
 
-def chen_varshney(images: list[Image], workers: Workers) -> dict[str, float]:
+def chen_varshney(images: list[Pixels], workers: Workers) -> dict[str, float]:
     def sensitivity(cycles: Array) -> Array:
         return 2.6 * (0.0192 + 0.144 * cycles / 4) * np.exp(-((0.144 * cycles / 4) ** 1.1))
 
@@ -49,13 +49,13 @@ def chen_varshney(images: list[Image], workers: Workers) -> dict[str, float]:
         return [(salience * _block_sums(np.square(source - fused))).sum() / BLOCK**2, salience.sum()]
 
     stretched = [_stretched(image, workers) for image in images]
-    *seen, fused = _filtered(stretched, sensitivity, workers)
-    edges = [Derived(image, partial(strength, smoothing=SOBEL), 1) for image in stretched[:-1]]
+    *seen, fused = _by_frequency(stretched, sensitivity, workers)
+    edges = [filtered(partial(strength, smoothing=SOBEL), image, 1) for image in stretched[:-1]]
     sums = [summed(weighted_error, [*own, fused], 1, workers, BLOCK) for own in zip(edges, seen, strict=True)]
     return {"qcv": quotient(*np.sum(sums, axis=0))}
 
 
-def hot_targets(images: list[Image], workers: Workers) -> dict[str, float]:
+def hot_targets(images: list[Pixels], workers: Workers) -> dict[str, float]:
     """The first image is the infrared one."""
 
     def local_contrast(values: Array) -> Array:
@@ -65,30 +65,19 @@ def hot_targets(images: list[Image], workers: Workers) -> dict[str, float]:
         hot = (blocks[0] >= least) & (blocks[0] > 1e-9)
         return [np.clip(blocks[1][hot], 0, blocks[0][hot]).sum(), blocks[0][hot].sum()]
 
-    infrared, fused = (Derived(image, local_contrast, 4 * 12) for image in (images[0], images[-1]))
+    infrared, fused = (filtered(local_contrast, image, 4 * 12) for image in (images[0], images[-1]))
     contrast = joined(np.copy, infrared, 1, workers)
     least = np.quantile(contrast, 1 - HOTTEST_SHARE)
     return {"hot_target_retention": quotient(*summed(kept, [contrast, fused], 1, workers))}
 
 
-def _stretched(image: Image, workers: Workers) -> Image:
+def _stretched(image: Pixels, workers: Workers) -> Pixels:
     low, high = extremes(image, workers)
-    return Derived(image, lambda values: np.floor((values - low) / (high - low or 1) * 255 + 0.5))
+    return filtered(lambda values: np.floor((values - low) / (high - low or 1) * 255 + 0.5), image)
 
 
-@dataclass(frozen=True)
-class _RowSpectra:
-    """An image that is held as the Fourier transforms of its rows."""
-
-    spectra: Array
-    shape: tuple[int, ...]
-
-    def __getitem__(self, rows: slice) -> Array:
-        return np.fft.irfft(self.spectra[rows], self.shape[1])
-
-
-def _filtered(images: list[Image], curve: Callable[[Array], Array], workers: Workers) -> list[Image]:
-    """By a curve of the frequency in cycles per image."""
+def _by_frequency(images: list[Pixels], curve: Callable[[Array], Array], workers: Workers) -> list[Pixels]:
+    """Filtered by a curve of cycles per image. Each is held as the Fourier transforms of its rows."""
     spectra, height = [joined(np.fft.rfft, image, 1, workers) for image in images], images[0].shape[0]
 
     def filter_columns(window: Window) -> None:
@@ -96,8 +85,11 @@ def _filtered(images: list[Image], curve: Callable[[Array], Array], workers: Wor
         for own in spectra:
             own[window.slices] = np.fft.ifft(np.fft.fft(own[window.slices].T.copy()) * response).T
 
+    def read(own: Array, window: Window) -> Array:
+        return np.fft.irfft(own[window.top : window.bottom], images[0].shape[1])[:, window.left : window.right]
+
     workers.map(filter_columns, tiles(spectra[0].shape, (height, COLUMNS)))
-    return [_RowSpectra(own, images[0].shape) for own in spectra]
+    return [Lazy(images[0].shape, images[0].dtype, partial(read, own)) for own in spectra]
 
 
 def _block_sums(values: Array) -> Array:

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from fuselet.image.lazy import Pixels, filtered
 from fuselet.metrics.division import quotient, ratio
 from fuselet.metrics.local import FLAT
-from fuselet.metrics.strips import Derived, Image, summed
+from fuselet.metrics.strips import summed
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.types import Array
 
 
-def information(images: list[Image], workers: Workers) -> dict[str, float]:
+def information(images: list[Pixels], workers: Workers) -> dict[str, float]:
     def strip(blocks: list[Array]) -> list[Array]:
         *sources, fused = (np.clip(np.floor(block + 0.5), 0, 255).astype(np.intp).ravel() for block in blocks)
         return [np.bincount(256 * source + fused, minlength=256**2) for source in sources]
@@ -22,7 +23,7 @@ def information(images: list[Image], workers: Workers) -> dict[str, float]:
     return {"entropy": fused, "mi": 2 * float(np.mean(shared)), "nmi": 2 * float(np.mean(normalised))}
 
 
-def activity(images: list[Image], workers: Workers) -> dict[str, float]:
+def activity(images: list[Pixels], workers: Workers) -> dict[str, float]:
     fused, (height, width) = images[-1], images[-1].shape
 
     def steps(image: Array) -> Array:
@@ -33,7 +34,7 @@ def activity(images: list[Image], workers: Workers) -> dict[str, float]:
         down, along = np.gradient(image)
         return np.sqrt((down**2 + along**2) / 2)
 
-    squared_steps, slope = _totals([Derived(fused, steps, 1), Derived(fused, slopes, 1)], workers)
+    squared_steps, slope = _totals([filtered(steps, fused, 1), filtered(slopes, fused, 1)], workers)
     return {
         "sd": float(np.sqrt(_covariances([fused], np.eye(1), workers)[0, 0])),
         "sf": float(np.sqrt(squared_steps / (height * width))),
@@ -41,18 +42,18 @@ def activity(images: list[Image], workers: Workers) -> dict[str, float]:
     }
 
 
-def correlation_of_differences(images: list[Image], workers: Workers) -> dict[str, float]:
+def correlation_of_differences(images: list[Pixels], workers: Workers) -> dict[str, float]:
     # Each source, and beside it the result less the other source.
     found = _covariances(images, np.array([(1, 0, 0), (0, -1, 1), (0, 1, 0), (-1, 0, 1)]), workers)
     spreads = np.sqrt(found.diagonal()) * (found.diagonal() >= FLAT**2)
     return {"scd": float(sum(ratio(found, np.outer(spreads, spreads), 0)[k, k + 1] for k in (0, 2)))}
 
 
-def _totals(images: list[Image], workers: Workers) -> Array:
+def _totals(images: list[Pixels], workers: Workers) -> Array:
     return summed(lambda blocks: [block.sum() for block in blocks], images, 1, workers)
 
 
-def _covariances(images: list[Image], mixtures: Array, workers: Workers) -> Array:
+def _covariances(images: list[Pixels], mixtures: Array, workers: Workers) -> Array:
     """Of weighted sums of the images."""
     size = np.prod(images[0].shape)
     means = _totals(images, workers) / size

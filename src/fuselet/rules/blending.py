@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fuselet.image.filters import window_mean
 from fuselet.rules.arithmetic import joined_parts, split_parts, winners
 from fuselet.rules.log_moments import (
     EPSILON,
@@ -15,14 +16,14 @@ from fuselet.rules.log_moments import (
     stable_alpha,
     stable_scale,
 )
-from fuselet.rules.maps import window_mean
-from fuselet.rules.parameters import SWITCH, WINDOW, BuiltIn, Choice, Number, parameter
-from fuselet.rules.rule import Level, Measures, Plan, Survey
+from fuselet.rules.parameters import SWITCH, WINDOW, Checked, Number, OneOf, parameter, unit_sum
+from fuselet.rules.rule import Level, Rule
+from fuselet.rules.survey import Measures, Plan, Survey
 from fuselet.runtime.types import Array
 
 
 @dataclass(frozen=True)
-class SelectOrBlend(BuiltIn):
+class SelectOrBlend(Checked, Rule):
     window: int = parameter(7, WINDOW)
     threshold: float = parameter(0.75, Number(0, 0.999))
     """The match above which two sources are blended."""
@@ -48,6 +49,7 @@ class SelectOrBlend(BuiltIn):
         return (self.mean(values[::-1] * signed) / (self.mean(values * signed) + EPSILON)).prod(axis=0)
 
 
+@unit_sum
 @dataclass(frozen=True)
 class Burt(SelectOrBlend):
     """`burt`: local energy and normalised correlation (Burt and Kolczynski 1993)."""
@@ -62,6 +64,7 @@ class Burt(SelectOrBlend):
         return joined_parts(weights) if self.per_part else weights
 
 
+@unit_sum
 @dataclass(frozen=True)
 class Flom(SelectOrBlend):
     """`flom`: α-stable scale and fractional lower-order moments (Achim, Canagarajah and Bull 2005)."""
@@ -81,12 +84,13 @@ class Flom(SelectOrBlend):
         return joined_parts(self.choose(stable_scale(mean, alpha), lambda: self.covariation(values, 1)))
 
 
+@unit_sum
 @dataclass(frozen=True)
 class Loza(SelectOrBlend):
     """`loza`: salience and match under a law fitted to each subband (Łoza, Bull, Canagarajah and Achim 2010)."""
 
     window: int = parameter(3, WINDOW)
-    law: str = parameter("ggd", Choice(("ggd", "laplace", "stable", "cauchy")))
+    law: str = parameter("ggd", OneOf(("ggd", "laplace", "stable", "cauchy")))
     bivariate: bool = parameter(True, SWITCH)
     """Join each coefficient with its parent (`ggd` and `laplace`)."""
 

@@ -7,8 +7,8 @@ import numpy as np
 from fuselet.errors import InputError
 from fuselet.propagation import propagate
 from fuselet.rules.arithmetic import shares, softmax
-from fuselet.rules.parameters import BuiltIn, Count, Number, parameter
-from fuselet.rules.rule import Level, Plan, Rule, Survey
+from fuselet.rules.parameters import Checked, Count, Number, parameter, unit_sum
+from fuselet.rules.rule import Level, Rule
 from fuselet.rules.wan import Cauchy
 from fuselet.rules.wrapper import Wrapper
 from fuselet.runtime.types import Array
@@ -16,8 +16,9 @@ from fuselet.runtime.types import Array
 LEAST_SHARE = np.float32(0.01)  # so that no single coefficient can outvote all of its neighbours
 
 
+@unit_sum
 @dataclass(frozen=True)
-class Coherent(BuiltIn, Wrapper):
+class Coherent(Checked, Wrapper):
     """The evidence is the logarithm of another rule's salience, and neighbours that differ cost `penalty`."""
 
     penalty: float = parameter(0.8, Number(0, 100))
@@ -28,17 +29,17 @@ class Coherent(BuiltIn, Wrapper):
     def reach(self) -> int | None:
         return None if self.inner.reach is None else self.inner.reach + self.iterations
 
-    def plan(self, survey: Survey) -> Plan:
-        plan = self.inner.plan(survey)
-        if plan.weights:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.inner, Rule):
             raise InputError(f"{type(self.inner).__name__} decides for the whole image, and has no salience to wrap")
-        return plan
 
     def weigh(self, level: Level) -> Array:
         evidence = np.log(shares(self.inner.salience(level)) + LEAST_SHARE)
         return softmax(propagate(evidence, self.penalty, self.iterations), self.softness)
 
 
+@unit_sum
 @dataclass(frozen=True)
 class CauchyBP(Coherent):
     """`cauchy-bp`: Wan et al.'s cost as the evidence of Hill and Bull's belief propagation."""

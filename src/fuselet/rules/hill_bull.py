@@ -18,13 +18,15 @@ import numpy as np
 
 from fuselet.propagation import propagate
 from fuselet.rules.arithmetic import winners
-from fuselet.rules.parameters import BuiltIn, Count, Number, parameter
-from fuselet.rules.rule import Level, Measures
+from fuselet.rules.parameters import Checked, Count, Number, parameter, unit_sum
+from fuselet.rules.rule import Level, Rule
+from fuselet.rules.survey import Measures
 from fuselet.runtime.types import Array
 
 
+@unit_sum
 @dataclass(frozen=True)
-class BeliefPropagation(BuiltIn):
+class BeliefPropagation(Checked, Rule):
     """`bp`: coherent choices within each subband. The defaults are the paper's."""
 
     sigma: float = parameter(0.1342, Number(1e-3, 100))

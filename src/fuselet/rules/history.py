@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fuselet.image.filters import quantile, resized, window_max, window_min
+from fuselet.image.meaning import Units
 from fuselet.rules.arithmetic import ramp
-from fuselet.rules.maps import quantile, resized, window_max, window_min
 from fuselet.runtime.types import Array
 
 MEDIAN_FRAMES = 31
@@ -23,6 +24,10 @@ class History:
     def number(self, name: str, value: float) -> float:
         """A figure for the whole image, changing smoothly."""
         return value
+
+    def units(self, name: str, units: Units) -> Units:
+        black = self.number(f"{name} black", units.black)
+        return Units(black, black + self.number(f"{name} span", units.span))
 
     def map(self, name: str, values: Array) -> Array:
         """A map on any grid, averaged over the frames since anything last moved there."""

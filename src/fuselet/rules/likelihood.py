@@ -5,19 +5,20 @@ from functools import cache
 
 import numpy as np
 
+from fuselet.image.filters import window_mean
 from fuselet.rules import ascent
 from fuselet.rules.arithmetic import joined_parts, split_parts
 from fuselet.rules.log_moments import ggd_shape, log_magnitudes, log_sums, log_variance, stable_alpha, stable_scale
-from fuselet.rules.maps import window_mean
-from fuselet.rules.parameters import WINDOW, BuiltIn, Number, parameter
-from fuselet.rules.rule import Level, Measures
+from fuselet.rules.parameters import WINDOW, Checked, Number, parameter, unit_sum
+from fuselet.rules.rule import Level, Rule
+from fuselet.rules.survey import Measures
 from fuselet.runtime.types import Array
 
 MOST_ALPHA = 1.99  # at 2 the tails are Gaussian, and the score has no bounded table
 
 
 @dataclass(frozen=True)
-class Ascent(BuiltIn):
+class Ascent(Checked, Rule):
     window: int = parameter(7, WINDOW)
     rate: float = parameter(0.05, Number(1e-4, 2))
     tolerance: float = parameter(0.001, Number(0, 1))
@@ -44,6 +45,7 @@ class Ascent(BuiltIn):
         return ascent.Law(kind, stable_score(alpha), window_mean(values, self.window), scale, alpha)
 
 
+@unit_sum
 @dataclass(frozen=True)
 class CauchyWindow(Ascent):
     """`cauchy-window`: the Cauchy convolution as Wan et al.'s own program computes it."""
@@ -52,6 +54,7 @@ class CauchyWindow(Ascent):
         return self.convolution(values, 1.0)
 
 
+@unit_sum
 @dataclass(frozen=True)
 class Stable(Ascent):
     """`stable`: the convolution of symmetric α-stable laws. At α = 1 it is `cauchy-window`."""
@@ -69,6 +72,7 @@ class Stable(Ascent):
         return self.convolution(values, float(alpha))
 
 
+@unit_sum
 @dataclass(frozen=True)
 class CauchyPrior(Ascent):
     """`cauchy-prior`: Mitianoudis and Stathaki's weights, under a Cauchy law refitted to the mixture."""
@@ -77,6 +81,7 @@ class CauchyPrior(Ascent):
         return ascent.Law(ascent.CAUCHY_PRIOR, np.zeros((1, ascent.TABLE), np.float32))
 
 
+@unit_sum
 @dataclass(frozen=True)
 class GgdPrior(Ascent):
     """`ggd-prior`: Mitianoudis and Stathaki's weights, under a generalised Gaussian refitted to the mixture."""

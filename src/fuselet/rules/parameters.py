@@ -1,11 +1,13 @@
-"""Rules' parameters, declared once for checking, settings files and tuning."""
+"""Parameters of rules and methods, declared once for checking, settings files and tuning."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
-from fuselet.errors import InputError, require_whole_number
-from fuselet.rules.rule import Rule
+from fuselet.errors import InputError, require_whole_number, unknown_name
+
+Owner = TypeVar("Owner")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Count:
 
 
 @dataclass(frozen=True)
-class Choice:
+class OneOf:
     options: tuple[object, ...]
 
     def check(self, name: str, value: object) -> None:
@@ -39,17 +41,17 @@ class Choice:
 
 
 WINDOW = Count(1, 31, odd=True)
-SWITCH = Choice((True, False))
+SWITCH = OneOf((True, False))
 
 
-def parameter(default: object, allowed: Number | Count | Choice) -> Any:
+def parameter(default: object, allowed: Number | Count | OneOf) -> Any:
     """A dataclass field. One whose default is None may be left so."""
     return field(default=default, metadata={"allowed": allowed})
 
 
 @dataclass(frozen=True)
-class BuiltIn(Rule):
-    """A rule whose parameters are checked and whose weights sum to 1."""
+class Checked:
+    """The base of rules and methods whose parameters are checked."""
 
     def __post_init__(self) -> None:
         for item in fields(self):
@@ -57,6 +59,22 @@ class BuiltIn(Rule):
             if "allowed" in item.metadata and not (value is None and item.default is None):
                 item.metadata["allowed"].check(item.name, value)
 
-    @property
-    def sums_to_one(self) -> bool:
-        return type(self).__module__.startswith("fuselet.")  # a user's subclass may weigh otherwise
+
+def unit_sum(kind: type[Owner]) -> type[Owner]:
+    """Promise that a class's weights sum to 1, the low-pass ones too, which saves transforming one source."""
+    kind._unit_sum = True  # type: ignore[attr-defined]
+    return kind
+
+
+def has_unit_sum(weigher: object) -> bool:
+    """A subclass may weigh otherwise, so it does not inherit the promise."""
+    return "_unit_sum" in vars(type(weigher))
+
+
+def with_parameters(rule: Any, parameters: Mapping[str, object]) -> Any:
+    """A copy of a rule or method with some of its dataclass fields changed."""
+    known = [item.name for item in fields(rule)] if is_dataclass(rule) else []
+    for name in parameters:
+        if name not in known:
+            raise unknown_name(f"parameter of {type(rule).__name__}", name, known)
+    return replace(rule, **parameters) if parameters else rule

@@ -1,77 +1,15 @@
-"""What a fusion rule is given and what it gives back."""
+"""The interface of a rule, which turns subbands into weights."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import numpy as np
 
-from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters
-from fuselet.rules.history import STILL, History
-from fuselet.rules.maps import pooled
+from fuselet.image.windows import Patch, Window
+from fuselet.rules.survey import Measures, Plan, Survey
 from fuselet.runtime.types import Array
-from fuselet.runtime.windows import Patch, Shape, Window
-
-Measures = dict[str, Array]
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What is known of the whole image before any weight is chosen. Arrays have sources first."""
-
-    shape: Shape
-    """The image's size in pixels. Maps also cover its mirrored padding, at the bottom and right."""
-    measures: Mapping[int, Measures]
-    """By level, from 1: what `Rule.measure` returned, its pieces laid side by side."""
-    lowpasses: Mapping[int, Array]
-    """By level, from `grid` on: the low-pass images, which have a gain of 2 ** (level − 1)."""
-    activities: Mapping[int, Array] = field(default_factory=dict)
-    """By level, if the rule needs them: the orientations' root mean square magnitude, on cells no finer than `grid`."""
-    history: History = STILL
-    """In a video, steadies figures and maps with those of the frames before."""
-
-    @property
-    def levels(self) -> int:
-        return max(self.lowpasses)
-
-    @property
-    def grid(self) -> int:
-        """The finest level whose maps are small enough to be held whole."""
-        return min(self.lowpasses)
-
-    def picture(self, level: int) -> Array:
-        """The sources' luminance in 0…1 on the cells of a level, from `grid` on."""
-        return pooled(self.lowpasses[level], 1) * np.float32(2.0 ** (1 - level))
-
-    @property
-    def base(self) -> Array:
-        """The same on the low-pass image's grid."""
-        return self.lowpasses[self.levels] * np.float32(2.0 ** (1 - self.levels))
-
-    def cells(self, pixels: float) -> float:
-        """A length in cells of level `grid`, from pixels of a picture 500 across; more in larger ones."""
-        return pixels * max(np.sqrt(self.shape[0] * self.shape[1]) / 500, 1) / 2**self.grid
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A rule's decisions for the whole image."""
-
-    lowpass: Array | None = None
-    """Weights of the sources' low-pass images. None averages them."""
-    notes: Mapping[str, Any] = field(default_factory=dict)
-    """Anything that `Rule.weigh` needs."""
-    weights: Mapping[int, Array] | None = None
-    """By level, from `grid` on: (sources, h, w) weights on its cells. Those of `grid` serve the finer levels too.
-    If they are given, `Rule.weigh` is not called, and the result is made several times faster."""
-    gains: Mapping[int, Array] = field(default_factory=dict)
-    """Likewise: what each source's detail is first multiplied by, in every channel."""
-    overshoot: float | None = None
-    """How far a pixel's luminance may leave the range of the sources' there. None sets no limit."""
-    retouch: Callable[[Array, Array], None] | None = None
-    """Called with a source's low-pass image at level `grid` and the result's difference from it, which it
-    may edit in place. That is (planes, h, w), luminance first. The source is the first with colour."""
 
 
 class Subbands(Protocol):
@@ -126,11 +64,11 @@ class Level:
         return Patch(values, self.window.top, self.window.left).crop(self.inner)
 
 
-@runtime_checkable
-class Rule(Protocol):
-    """Turns the sources' pyramids into weights. Subclass it and write `weigh`; the rest has safe defaults.
+class Rule:
+    """Subclass it and write `weigh`. One that needs the whole picture also has `measure` and `plan`.
 
-    Methods are called from several threads at once, so they must not change the rule.
+    It is called from several threads at once, so must not change itself. To choose its transform, it may have
+    `filters`, as for `dtcwt.forward`, and `depth(shape)`, the default number of levels.
     """
 
     @property
@@ -140,26 +78,8 @@ class Rule(Protocol):
 
     @property
     def measure_reach(self) -> int:
-        """How many coefficients away `measure` looks."""
+        """The same for `measure`."""
         return 0
-
-    @property
-    def needs_activity(self) -> bool:
-        """Whether `plan` reads `Survey.activities`."""
-        return False
-
-    @property
-    def sums_to_one(self) -> bool:
-        """A promise about all the weights, the low-pass ones too, which saves transforming one source."""
-        return False
-
-    @property
-    def filters(self) -> Filters:
-        return DEFAULT_FILTERS
-
-    def depth(self, shape: Shape) -> int:
-        """The number of levels, unless the caller chooses."""
-        return 4
 
     def measure(self, level: Level) -> Measures:
         """Gather what is needed from the whole image, a piece at a time.

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fuselet.image.filters import window_max, window_mean
 from fuselet.rules.arithmetic import shares, winners
-from fuselet.rules.maps import window_max, window_mean
-from fuselet.rules.parameters import SWITCH, WINDOW, BuiltIn, parameter
-from fuselet.rules.rule import Level
+from fuselet.rules.parameters import SWITCH, WINDOW, Checked, parameter, unit_sum
+from fuselet.rules.rule import Level, Rule
 from fuselet.runtime.types import Array
 
 
+@unit_sum
 @dataclass(frozen=True)
-class Max(BuiltIn):
+class Max(Checked, Rule):
     """`max`: the coefficient of greatest modulus (Hill, Canagarajah and Bull 2002)."""
 
     @property
@@ -26,8 +27,9 @@ class Max(BuiltIn):
         return level.magnitudes
 
 
+@unit_sum
 @dataclass(frozen=True)
-class Majority(BuiltIn):
+class Majority(Checked, Rule):
     """`majority`: the most active source, then a vote among the neighbours (Li, Manjunath and Mitra 1995)."""
 
     window: int = parameter(3, WINDOW)

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuselet.rules.maps import window_mean
-from fuselet.rules.parameters import WINDOW, BuiltIn, Count, Number, parameter
-from fuselet.rules.rule import Level
+from fuselet.image.filters import window_mean
+from fuselet.rules.parameters import WINDOW, Checked, Count, Number, parameter, unit_sum
+from fuselet.rules.rule import Level, Rule
 from fuselet.runtime.kernel import kernel, unsigned
 from fuselet.runtime.types import Array, Real
 
@@ -32,8 +32,9 @@ def dispersion(magnitudes: Array, window: int) -> Array:
     return np.exp(means, out=means)
 
 
+@unit_sum
 @dataclass(frozen=True)
-class Cauchy(BuiltIn):
+class Cauchy(Checked, Rule):
     """`cauchy`: weights that climb C. The paper takes steps of 0.05; a few long ones give the same picture."""
 
     window: int = parameter(7, WINDOW)

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from fuselet.dtcwt.banks import Filters
-from fuselet.rules.rule import Level, Measures, Plan, Rule, Survey
+from fuselet.rules.rule import Level, Rule
+from fuselet.rules.survey import Measures, Plan, Survey
 from fuselet.runtime.types import Array
-from fuselet.runtime.windows import Shape
 
 
 @dataclass(frozen=True)
@@ -21,21 +20,6 @@ class Wrapper(Rule):
     @property
     def measure_reach(self) -> int:
         return self.inner.measure_reach
-
-    @property
-    def needs_activity(self) -> bool:
-        return self.inner.needs_activity
-
-    @property
-    def sums_to_one(self) -> bool:
-        return self.inner.sums_to_one
-
-    @property
-    def filters(self) -> Filters:
-        return self.inner.filters
-
-    def depth(self, shape: Shape) -> int:
-        return self.inner.depth(shape)
 
     def measure(self, level: Level) -> Measures:
         return self.inner.measure(level.narrowed(self.inner.measure_reach))

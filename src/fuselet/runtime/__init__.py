@@ -1,1 +1,1 @@
-"""What every layer runs on: compiled kernels, threads and windows."""
+"""What every layer runs on: compiled kernels, threads and clusters."""

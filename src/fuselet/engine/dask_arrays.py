@@ -1,0 +1,68 @@
+"""Jobs on Dask arrays, which give lazy ones."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fuselet.engine.job import Convert, Job, run_in_memory
+from fuselet.errors import from_extra
+from fuselet.image.arrays import Masks, as_array, as_images
+from fuselet.image.image import Image
+from fuselet.image.lazy import Pixels
+from fuselet.image.stored import Stored, all_loaded
+from fuselet.image.windows import Window, tile_rows
+from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
+
+CHUNK = (1024, 2048)
+
+
+def any_dask(images: Iterable[object]) -> bool:
+    return any(hasattr(image, "__dask_graph__") for image in images)
+
+
+def run_on_dask(job: Job, arrays: Sequence[Any], masks: Masks, workers: int | None, convert: Convert) -> Any:
+    """One task surveys the sources, reading them by window, and then each chunk of the result is a task."""
+    dask, da = (from_extra(module, "cluster", "a Dask array") for module in ("dask", "dask.array"))
+
+    sources: list[Any] = [da.asarray(array) for array in arrays]
+    shape = max((source.shape[:2] for source in sources), key=np.prod)
+    # A trial on blanks finds the result's type and channels, and bad arguments, without computing anything.
+    shrink = max(min(min(source.shape[:2]) for source in sources) // 16, 1)
+    blanks = [
+        np.zeros((*(round(side / shrink) for side in source.shape[:2]), *source.shape[2:]), source.dtype)
+        for source in sources
+    ]
+    model = run_in_memory(job, as_images(blanks), workers, convert).image
+    pairs = zip(sources, masks or [None] * len(sources), strict=True)
+    images = [_stored(*pair, f"source {k}") for k, pair in enumerate(pairs, 1)]
+    surveyed = dask.delayed(partial(_survey, job, images, workers, convert), pure=False)()
+    rows = [
+        [
+            da.from_delayed(dask.delayed(_chunk)(surveyed, *window), (*window.shape, model.channels), model.dtype)
+            for window in row
+        ]
+        for row in tile_rows(shape, CHUNK, 64)
+    ]
+    return as_array(replace(model, pixels=da.block([[[chunk] for chunk in row] for row in rows])))
+
+
+def _stored(array: Any, mask: Any, name: str) -> Image:
+    def read(window: Window) -> Image:
+        pixels = np.atleast_3d(array[window.slices].compute())
+        return Image(pixels, None if mask is None else np.asarray(mask[window.slices]))
+
+    whole = partial(read, Window.whole(array.shape[:2]))
+    return Image(Stored((*array.shape, 1)[:3], array.dtype, whole, read, by_window=True), name=name)
+
+
+def _survey(job: Job, images: list[Image], workers: int | None, convert: Convert) -> Pixels:
+    with Workers(workers) as pool:
+        return job(all_loaded(images, pool), pool, convert).image.pixels
+
+
+def _chunk(image: Pixels, top: int, bottom: int, left: int, right: int) -> Array:
+    return image[top:bottom, left:right]

@@ -1,0 +1,1 @@
+"""`fuse`, `enhance` and `Stream`: from images to a result."""

@@ -1,0 +1,79 @@
+"""The job of `fuse` and `enhance`: prepare, survey, plan and blend."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from fuselet.alignment.aligning import aligned, warps_to
+from fuselet.dtcwt.banks import check_filters
+from fuselet.dtcwt.transform import MOST_LEVELS
+from fuselet.engine.blend import Blend
+from fuselet.engine.dask_arrays import any_dask, run_on_dask
+from fuselet.engine.job import Convert, Result, run_in_memory, to_bits
+from fuselet.engine.layout import Layout
+from fuselet.engine.maps import Maps
+from fuselet.engine.method import Method
+from fuselet.errors import require_whole_number
+from fuselet.image.arrays import ImageLike, Masks, as_array, as_images
+from fuselet.image.gaps import with_gaps_cleared
+from fuselet.image.image import Image
+from fuselet.image.lazy import Lazy
+from fuselet.image.luminance import with_change
+from fuselet.image.stored import all_loaded
+from fuselet.image.windows import Window
+from fuselet.rules.history import STILL, History
+from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Fusion:
+    """A result with the weights that made it."""
+
+    image: Array
+    maps: Maps | None = None
+    mask: Array | None = None
+    """(H, W, 1) or (H, W, C), from 0 to 1: the union of the sources' masks, unless one of them has no gaps."""
+
+
+@dataclass(frozen=True)
+class FusionJob:
+    method: Method
+    levels: int | None = None
+    align: bool = False
+    keep_maps: bool = False
+    history: History = field(default=STILL, repr=False)
+
+    def __call__(self, images: Sequence[Image], workers: Workers, convert: Convert) -> Result:
+        """Does all but the fine levels, which are made when the result is read."""
+        images = all_loaded(images, workers)
+        sources, blank = self.method.prepare(images, self._aligned, self.history)
+        blank, levels = convert(blank), self.method.levels(blank.shape) if self.levels is None else self.levels
+        levels = require_whole_number("levels", levels, 1, MOST_LEVELS)
+        layout = Layout(blank.shape, levels, check_filters(self.method.filters))
+        maps = Maps.blank(len(sources), blank.shape, levels) if self.keep_maps else None
+        blend = Blend(sources, self.method, layout, workers, self.history, maps)
+        base, cell = sources[blend.base], 1 << layout.grid
+        is_alike = blank.mask is not None and all(image.shape == blank.shape for image in images)
+        originals = [image.pixels for image in images if is_alike]
+
+        def read(window: Window) -> Array:
+            pixels = with_change(base, window, blend.change(window), blank)
+            if blank.mask is None:
+                return pixels
+            return with_gaps_cleared(pixels, blank.mask[window.slices], [own[window.slices] for own in originals])
+
+        rows, columns = layout.tile_shape(layout.stages[0], blend.reach)
+        pixels = Lazy(blank.pixels.shape, blank.dtype, read, (rows * cell, columns * cell), cell)
+        return Result(replace(blank, pixels=pixels), maps)
+
+    def on_arrays(self, arrays: Iterable[ImageLike], masks: Masks, workers: int | None, bits: int | None) -> Fusion:
+        if not self.keep_maps and isinstance(arrays, list | tuple) and any_dask(arrays):
+            return Fusion(run_on_dask(self, arrays, masks, workers, to_bits(bits)))
+        result = run_in_memory(self, as_images(arrays, masks), workers, to_bits(bits))
+        return Fusion(as_array(result.image), result.maps, result.image.mask)
+
+    def _aligned(self, images: Sequence[Image], reference: int) -> Sequence[Image]:
+        if not self.align:
+            return images
+        return aligned(images, reference, self.history.once("warps", partial(warps_to, images, reference)))

@@ -1,0 +1,104 @@
+"""Remove from a bracket of exposures what moved between them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from fuselet.image.filters import blurred, resized, window_max, window_min
+from fuselet.image.image import Image
+from fuselet.image.lazy import derived, subsampled
+from fuselet.image.warping import stretching, warped
+from fuselet.image.windows import Window
+from fuselet.rules.arithmetic import ramp
+from fuselet.runtime.memory import contiguous
+from fuselet.runtime.types import Array
+
+WORKING_PIXELS = 150_000
+STEPS = 64  # points on a curve between two exposures
+SLACK = 0.03  # of full scale: by how much either exposure may be off without anything having moved
+CLEAR = 0.09  # beyond the slack: certainly something else
+LEAST_CORE = 3  # working pixels across: anything thinner is an edge slightly out of register
+
+
+def without_ghosts(sources: Sequence[Image]) -> list[Image]:
+    """Where a frame contradicts its neighbour nearer the best exposed one, that neighbour, re-exposed, replaces it."""
+    sources = list(sources)
+    if len({(source.pixels.shape, source.is_grey) for source in sources}) > 1:
+        return sources
+    small = [_reduced(source) for source in sources]
+    order = sorted(range(len(sources)), key=lambda k: float(small[k].mean()))
+    middle = max(range(len(order)), key=lambda place: -float(np.abs(small[order[place]] - 0.5).mean()))
+    for run in (order[middle:], order[middle::-1]):
+        for trusted, other in pairwise(run):
+            curves = [_curve(*pair) for pair in zip(small[trusted], small[other], strict=True)]
+            moved = _contradiction(small[trusted], small[other], curves)
+            if moved.any():
+                sources[other] = _repaired(sources[other], sources[trusted], moved, curves)
+                small[other] = _reduced(sources[other])
+    return sources
+
+
+def _reduced(source: Image) -> Array:
+    """(channels, h, w) in 0…1."""
+    height, width = source.shape
+    factor = min(max(round(np.sqrt(height * width / WORKING_PIXELS)), 1), height, width)
+    step = max(factor // 4, 1)
+    planes = np.moveaxis(subsampled(source.pixels, step).astype(np.float32), 2, 0)
+    return blurred(
+        contiguous(
+            resized(
+                (planes - source.meaning.units.black) / source.meaning.units.span, (height // factor, width // factor)
+            )
+        ),
+        0.8,
+    )
+
+
+def _curve(trusted: Array, other: Array) -> Array:
+    """The other frame's usual value at even steps of the trusted one's: medians, which moving things do not shift."""
+    steps = np.rint(np.clip(trusted, 0, 1) * STEPS).ravel()
+    ordered = np.sort(2 * steps + np.clip(other, 0, 1).ravel())
+    present, starts, counts = np.unique(np.floor(ordered / 2), return_index=True, return_counts=True)
+    # A value that only a moving thing has would vouch for itself, so rare ones are taken from the histograms.
+    ranked = np.sort(other, axis=None)[starts + counts // 2]
+    typical = np.where(counts > trusted.size / 50, ordered[starts + counts // 2] - 2 * present, ranked)
+    return np.maximum.accumulate(np.interp(np.arange(STEPS + 1), present, typical))
+
+
+def _applied(curve: Array, values: Array, beyond: tuple[float | None, float | None] = (None, None)) -> Array:
+    return np.interp(values, np.linspace(0, 1, STEPS + 1), curve, *beyond).astype(np.float32)
+
+
+def _contradiction(trusted: Array, other: Array, curves: list[Array]) -> Array:
+    """From 0 to 1. A clipped value contradicts nothing that lies beyond it."""
+    excess = [
+        np.maximum(_applied(curve, low, (0, None)) - own, own - _applied(curve, high, (None, 1))) - SLACK
+        for curve, own, low, high in zip(
+            curves, other, window_min(trusted, 3) - SLACK, window_max(trusted, 3) + SLACK, strict=True
+        )
+    ]
+    doubt = np.max(excess, axis=0)
+    _, regions = cv2.connectedComponents(window_max((doubt > 0).astype(np.uint8), 3))
+    certain = np.unique(regions[window_min(doubt, LEAST_CORE) > CLEAR])
+    return ramp(blurred(window_max(np.isin(regions, certain).astype(np.float32), 5), 1.5), 0.05, 0.8)
+
+
+def _repaired(source: Image, trusted: Image, moved: Array, curves: list[Array]) -> Image:
+    warp = stretching(source.shape, moved.shape)
+
+    def read(window: Window) -> Array:
+        share, pixels = (
+            warped(moved[..., None], warp, window, cv2.INTER_LINEAR)[..., 0],
+            source.pixels[window.slices].copy(),
+        )
+        where = share > 0
+        model = (trusted.pixels[window.slices][where] - trusted.meaning.units.black) / trusted.meaning.units.span
+        own = (pixels[where] - source.meaning.units.black) / source.meaning.units.span
+        stand_in = np.column_stack([_applied(curve, channel) for curve, channel in zip(curves, model.T, strict=True)])
+        pixels[where] = source.in_own_units(own + share[where][:, None] * (stand_in - own))
+        return pixels
+
+    return replace(source, pixels=derived(read, source.pixels.shape, source.dtype, [source.pixels, trusted.pixels]))

@@ -1,0 +1,1 @@
+"""The one image type, with its operations; windows; and filters on maps."""

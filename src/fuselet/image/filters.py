@@ -1,0 +1,85 @@
+"""Filtering and resizing stacks of maps, whose last two axes are rows and columns."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from fuselet.image.windows import Patch, Shape, Window
+from fuselet.runtime.types import Array
+
+
+def each_map(function: Callable[[Array, Array], object], maps: Array, shape: Shape | None = None) -> Array:
+    """Call function(map, out) for every map of a stack."""
+    out = np.empty((*maps.shape[:-2], *(shape or maps.shape[-2:])), maps.dtype)
+    for index in np.ndindex(maps.shape[:-2]):
+        function(maps[index], out[index])
+    return out
+
+
+def window_mean(maps: Array, size: int) -> Array:
+    """The mean over size × size, mirrored at the edges with the end sample repeated."""
+    # Not a box filter, whose running sums leave a large value's rounding error among the small ones after it.
+    taps = np.full(size, 1 / size, maps.dtype)
+    return each_map(lambda one, out: cv2.sepFilter2D(one, -1, taps, taps, out, borderType=cv2.BORDER_REFLECT), maps)
+
+
+def window_max(maps: Array, size: int) -> Array:
+    return each_map(lambda one, out: cv2.dilate(one, np.ones((size, size), np.uint8), out), maps)
+
+
+def window_min(maps: Array, size: int) -> Array:
+    return each_map(lambda one, out: cv2.erode(one, np.ones((size, size), np.uint8), out), maps)
+
+
+def blurred(maps: Array, sigma: float) -> Array:
+    """A Gaussian blur, done at a lower resolution if it is wide."""
+    shape = maps.shape[-2:]
+    factor = min(int(sigma / 2), *shape)
+    if factor > 1:
+        return resized(blurred(resized(maps, (shape[0] // factor, shape[1] // factor)), sigma / factor), shape)
+    return each_map(lambda one, out: cv2.GaussianBlur(one, (0, 0), sigma, out, borderType=cv2.BORDER_REFLECT), maps)
+
+
+def inpainted(maps: Array, known: Array) -> Array:
+    """Where `known` falls short of 1, the rest is made up smoothly from the known values around."""
+    shape = known.shape[-2:]
+    if max(shape) == 1:
+        return maps
+    half = (shape[0] + 1) // 2, (shape[1] + 1) // 2
+    weight = known + np.float32(1e-12)
+    support = blurred(resized(weight, half), 0.7)
+    coarse = inpainted(blurred(resized(maps * weight, half), 0.7) / support, np.minimum(2 * support, 1))
+    smooth = resized(coarse, shape)
+    return smooth + known * (maps - smooth)
+
+
+def quantile(values: Array, share: float) -> float:
+    """Of a map, from at most about 30,000 evenly spread samples."""
+    step = 1 + int(np.sqrt(values.size / 30_000))
+    ordered = np.sort(values[..., ::step, ::step], axis=None)
+    return float(ordered[round(share * (ordered.size - 1))])
+
+
+def sampled(maps: Array, shape: Shape, window: Window) -> Patch:
+    """A patch that covers a window of `resized(maps, shape)`, for maps smaller by a whole factor."""
+    factor = shape[0] // maps.shape[-2]
+    if factor == 1:
+        return Patch(maps)
+    coarse = window.coarser(factor).grown(1, maps.shape[-2:])
+    fine = coarse.finer(factor)
+    return Patch(resized(Patch(maps).crop(coarse), fine.shape), fine.top, fine.left)
+
+
+def resized(maps: Array, shape: Shape) -> Array:
+    """Averaged when shrinking, interpolated when growing."""
+    if maps.shape[-2:] == shape:
+        return maps
+    method = cv2.INTER_AREA if shape < maps.shape[-2:] else cv2.INTER_LINEAR
+    return each_map(lambda one, out: cv2.resize(one, shape[::-1], out, interpolation=method), maps, shape)
+
+
+def pooled(maps: Array, halvings: int) -> Array:
+    """Means over blocks of 2 ** halvings squared; unchanged if that is not positive."""
+    halvings = max(halvings, 0)
+    return resized(maps, (maps.shape[-2] >> halvings, maps.shape[-1] >> halvings))

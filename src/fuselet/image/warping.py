@@ -1,0 +1,111 @@
+"""Applying warps to bare pixels. A warp is a 3×3 matrix from the fixed picture's (x, y) to the moving one's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from fuselet.image.windows import Shape, Window
+from fuselet.runtime.types import Array
+
+NATIVE = ("uint8", "uint16", "int16", "float32", "float64")  # the types that OpenCV interpolates
+KERNEL_REACH = 5
+MOST_LANCZOS_PIXELS = 1_500_000  # it is five times slower, and larger pictures seldom have detail that fine
+
+
+def applied(warp: Array, points: Array) -> Array:
+    moved = points @ warp[:, :2].T + warp[:, 2]
+    return (moved[:, :2] / moved[:, 2:]).astype(np.float32)
+
+
+def scaled(warp: Array, factor: float) -> Array:
+    """The same warp between pictures `factor` times as large."""
+    grow = np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
+    return grow @ warp @ np.linalg.inv(grow)
+
+
+def stretching(fixed: Shape, moving: Shape) -> Array:
+    """The warp between two pictures of the same ground."""
+    down, across = moving[0] / fixed[0], moving[1] / fixed[1]
+    return np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
+
+
+def shifting(x: float, y: float) -> Array:
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)
+
+
+def source_window(warp: Array, window: Window, margin: int, within: Shape) -> Window:
+    """The bounds of where a window lands, with a margin, and never empty."""
+    corners, last = applied(warp, corners_of(window)), np.array(within[::-1]) - 1
+    ends = corners.min(axis=0) - margin, corners.max(axis=0) + margin + 1
+    (left, top), (right, bottom) = (np.clip(end, 0, last).astype(int).tolist() for end in ends)
+    return Window(top, bottom + 1, left, right + 1)
+
+
+def corners_of(window: Window) -> Array:
+    top, bottom, left, right = window
+    return np.array([(left, top), (right - 1, top), (right - 1, bottom - 1), (left, bottom - 1)], np.float64)
+
+
+def displacement(warp: Array, shape: Shape) -> float:
+    """How far it moves any pixel."""
+    corners = corners_of(Window.whole(shape))
+    return float(np.hypot(*(applied(warp, corners) - corners).T).max())
+
+
+def warped(pixels: Any, warp: Array | None, window: Window, method: int | None = None) -> Array:
+    """A window of an (H, W, C) picture on the fixed one's grid, with its edge repeated outwards. None is no warp."""
+    if warp is None:
+        return pixels[window.slices]
+    if method is None:
+        method = cv2.INTER_LANCZOS4 if pixels.shape[0] * pixels.shape[1] <= MOST_LANCZOS_PIXELS else cv2.INTER_CUBIC
+    under = source_window(warp, window, KERNEL_REACH, pixels.shape[:2])
+    block = pixels[under.slices]
+    block = block if block.dtype.name in NATIVE else block.astype(np.result_type(block, np.float32))
+    local = shifting(-under.left, -under.top) @ warp @ shifting(window.left, window.top)
+    call: Any = cv2.warpPerspective if warp[2, :2].any() else cv2.warpAffine
+    matrix = local if warp[2, :2].any() else local[:2] / local[2, 2]
+    groups = [block] if block.shape[2] in (1, 3, 4) else np.split(block, block.shape[2], axis=2)
+    parts = [
+        call(group, matrix, window.shape[::-1], flags=method | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE)
+        for group in groups
+    ]
+    return np.atleast_3d(parts[0]) if len(parts) == 1 else np.dstack(parts)
+
+
+def covered(warp: Array | None, shape: Shape, window: Window, inset: float = 0) -> Array:
+    """Which pixels of a window of the fixed picture fall inside the moving one, at least `inset` from its edge."""
+    if warp is None:
+        return np.ones(window.shape, bool)
+    y, x = np.ogrid[window.slices]
+    across, down, scale = (
+        np.float32(row[0]) * x.astype(np.float32) + (row[1] * y + row[2]).astype(np.float32) for row in warp
+    )
+    inset -= 0.5
+    return (
+        (across >= inset * scale)
+        & (across <= (shape[1] - 1 - inset) * scale)
+        & (down >= inset * scale)
+        & (down <= (shape[0] - 1 - inset) * scale)
+    )
+
+
+def common_window(warps: Sequence[Array | None], shape: Shape) -> Window:
+    """A rectangle of the fixed picture that every moving one covers."""
+    corners = corners_of(Window.whole(shape))
+    outlines = np.array([corners, *(applied(np.linalg.inv(warp), corners) for warp in warps if warp is not None)])
+    x, y = np.round(outlines[..., 0], 1), np.round(outlines[..., 1], 1)
+    return Window(
+        int(np.ceil(y[:, :2].max())),
+        int(y[:, 2:].min()) + 1,
+        int(np.ceil(x[:, [0, 3]].max())),
+        int(x[:, 1:3].min()) + 1,
+    )
+
+
+def nearest_affine(warp: Array, shape: Shape) -> Array:
+    """By least squares at the picture's corners."""
+    corners = np.column_stack([corners_of(Window.whole(shape)), np.ones(4)])
+    moved = corners @ warp.T
+    return np.linalg.lstsq(corners, moved / moved[:, 2:])[0].T if warp[2, :2].any() else warp / warp[2, 2]

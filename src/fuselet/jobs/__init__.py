@@ -1,1 +1,0 @@
-"""Jobs from arrays to arrays."""

@@ -1,5 +1,0 @@
-"""The one pipeline: sources → luminance → pyramids → rule → weights → weighted sum → picture.
-
-No pyramid is ever held whole. A pass down the levels keeps the coarser low-pass images and what the rule
-measures; a pass back up rebuilds the subbands a tile at a time, weighs them and inverts.
-"""
