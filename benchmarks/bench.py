@@ -30,7 +30,7 @@ class Missing(Exception):
 
 
 def check(function):
-    CHECKS[function.__name__.upper() if function.__name__[1].isdigit() else function.__name__] = function
+    CHECKS[function.__name__] = function
     return function
 
 

@@ -21,7 +21,7 @@ def rendered(bench, kind):
 
 
 @check
-def q1(bench):
+def papers(bench):
     """Q^AB/F of the papers' rules, and of the two joined"""
     for rule in ("bp", "max", "cauchy", "cauchy-bp"):
         yield f"{rule}: " + means(
@@ -30,19 +30,19 @@ def q1(bench):
 
 
 @check
-def q2(bench):
+def infrared(bench):
     """Q^AB/F of fuse, infrared with visible"""
     yield means(bench, "vifb tno42", fuselet.fuse)
 
 
 @check
-def q3(bench):
+def focus_pairs(bench):
     """Q^AB/F of fuse, focus pairs"""
     yield means(bench, "lytro", fuselet.fuse)
 
 
 @check
-def q4(bench):
+def thermal(bench):
     """The thermal preset"""
     for metric in (metrics.hot_target_retention, metrics.qabf):
         yield f"{metric.name}: " + means(
@@ -51,20 +51,20 @@ def q4(bench):
 
 
 @check
-def q5(bench):
+def stacked_pairs(bench):
     """Q^AB/F of stack --no-align"""
     yield means(bench, "lytro mffw greyfocus", lambda scene: fuselet.stack(scene, align=False))
 
 
 @check
-def q6(bench):
+def rendered_stacks(bench):
     """PSNR of stack --no-align on rendered stacks"""
     scores = [metrics.psnr(truth, fuselet.stack(frames, align=False)) for frames, truth in rendered(bench, "rendered")]
     yield f"{np.mean(scores):.2f} dB"
 
 
 @check
-def q7(bench):
+def handheld(bench):
     """PSNR that stack --no-crop loses on hand-held renderings, 24 px of border left out"""
     inside = np.s_[24:-24, 24:-24]
     steady, shaken = (
@@ -80,7 +80,7 @@ def q7(bench):
 
 
 @check
-def q8(bench):
+def exposure(bench):
     """MEF-SSIM of the exposure preset"""
 
     def enfuse(frames):
@@ -102,7 +102,7 @@ def q8(bench):
 
 
 @check
-def q9(bench):
+def pansharpening(bench):
     """pansharpen on Landsat with both inputs halved, against the real bands, 8 px of border left out"""
     import rasterio
     from rasterio.vrt import WarpedVRT
@@ -132,7 +132,7 @@ def q9(bench):
 
 
 @check
-def q10(bench):
+def flicker(bench):
     """Video of a still scene with fresh noise of σ = 2, in grey"""
     pair = [load(min((bench.folder("video/nato_camp") / name).iterdir())) for name in ("ir", "vis")]
     frames = [[noisy(image, 2, 2 * time + k) for k, image in enumerate(pair)] for time in range(40)]

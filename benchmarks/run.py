@@ -1,6 +1,6 @@
 """Time fuselet beside its peers, and score its pictures.
 
-    python benchmarks/run.py [--data FOLDER] [--only S1,Q2] [--peers FOLDER]
+    python benchmarks/run.py [--data FOLDER] [--only transform_speed,infrared] [--peers FOLDER]
 
 Speed is measured on generated pictures. Quality needs a folder of the public sets named in docs/figures.md.
 Python peers are installed on first use, each in a virtual environment of its own; enfuse and GDAL are taken from

@@ -58,54 +58,54 @@ def beside_focusweave(bench, folder, suffix, *options):
 
 
 @check
-def s1(bench):
+def transform_speed(bench):
     """Forward and inverse transform, 2048², float32, 4 levels"""
     image = texture((2048, 2048), 1).astype(np.float32)
     yield beside(*seconds(lambda: dtcwt.inverse(dtcwt.forward(image))), sum(peer_transform(bench)), "dtcwt")
 
 
 @check
-def s2(bench):
+def bp_speed(bench):
     """fuse with bp, 2048² grey pair, beside two forward transforms and an inverse"""
     pair, (forward, inverse) = list(focus_stack((2048, 2048), 2, 1)), peer_transform(bench)
     yield beside(*seconds(lambda: fuselet.fuse(pair, "bp")), 2 * forward + inverse, "dtcwt")
 
 
 @check
-def s3(bench):
+def fuse_speed(bench):
     """fuse, 1080p colour pair"""
     pair = list(focus_stack(HD, 2))
     yield from beside_mertens(lambda: fuselet.fuse(pair))
 
 
 @check
-def s4(bench):
+def thermal_speed(bench):
     """The thermal preset, 1080p grey and colour: a still, then a frame of video"""
     pair, stream = [texture(HD, 1, 1), texture(HD)], fuselet.Stream(preset="thermal")
     yield from beside_mertens(lambda: fuselet.fuse(pair, preset="thermal"), lambda: stream(pair))
 
 
 @check
-def s5(bench):
+def enhance_speed(bench):
     """enhance, a 1080p colour frame of video"""
     night, stream = texture(HD, seed=1) // 4, fuselet.Stream(background=texture(HD))
     yield from beside_mertens(lambda: stream(night))
 
 
 @check
-def s6(bench):
+def tiff_stack(bench):
     """stack --no-align, two 24 MP TIFFs, whole process"""
     yield beside_focusweave(bench, stack_folder(bench, 2, "tif", False), "tif", "--no-align")
 
 
 @check
-def s7(bench):
+def jpeg_stack(bench):
     """stack, ten 24 MP JPEGs, whole process"""
     yield beside_focusweave(bench, stack_folder(bench, 10, "jpg", True), "jpg")
 
 
 @check
-def s8(bench):
+def long_stack(bench):
     """stack, 10 and 100 JPEGs of 24 MP"""
     for count in (10, 100):
         command = [
@@ -121,7 +121,7 @@ def s8(bench):
 
 
 @check
-def s9(bench):
+def real_stack(bench):
     """stack, stacks/pcb, whole process"""
     yield beside_focusweave(bench, bench.folder("stacks/pcb"), "jpg")
 
@@ -135,7 +135,7 @@ def tiled_file(path, shape, patch):
 
 
 @check
-def s10(bench):
+def out_of_core(bench):
     """fuse (8-bit colour) and pansharpen (16-bit, 3 bands, ratio 4) on tiled TIFFs with --memory 1G"""
     pair, bands = list(focus_stack((1024, 1024), 2)), texture((1024, 1024)).astype(np.uint16) * 40
     for shape in (LARGE, (10_000, 10_000), (20_000, 20_000)):
@@ -167,7 +167,7 @@ def plain_qabf(sources, fused):
 
 
 @check
-def s11(bench):
+def metric_speed(bench):
     """metrics.qabf, 2048²"""
     *sources, fused = focus_stack((2048, 2048), 3, 1)
     yield beside(
@@ -176,7 +176,7 @@ def s11(bench):
 
 
 @check
-def s12(bench):
+def start_up(bench):
     """Start-up: --help, a 520² pair, and the first run ever"""
     pair = [save(bench.scratch / f"{index}.jpg", frame) for index, frame in enumerate(focus_stack((520, 520), 2))]
     fuse = [FUSELET, "fuse", *pair, "-o", bench.scratch / "out.png", "--overwrite"]

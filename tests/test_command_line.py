@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,3 +69,8 @@ def test_help_does_not_import_numba():
     command = [sys.executable, "-X", "importtime", "-c", "import fuselet.cli as c; c.app(['fuse', '--help'])"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Example" in done.stdout and "numba" not in done.stderr and "numpy" not in done.stderr
+
+
+def test_the_version_is_the_installed_one(cli):
+    assert cli("--version").stdout.split() == ["fuselet", fuselet.__version__]
+    assert f"version: {fuselet.__version__}\n" in (Path(__file__).parents[1] / "CITATION.cff").read_text()

@@ -156,3 +156,26 @@ def test_a_subclass_of_a_built_in_rule_need_not_keep_its_sum(channels):
 def test_a_score_of_nan_loses():
     scores = np.array([[np.nan, 1, 2], [1, np.nan, 2], [0, 0, np.nan]], np.float32)
     assert winners(scores).tolist() == [[0, 1, 0.5], [1, 0, 0.5], [0, 0, 0]]
+
+
+def test_a_users_rule_can_measure_plan_and_choose_its_transform():
+    class Loudest(Rule):
+        """All of the source that has most energy in the whole picture."""
+
+        reach, filters = 0, ("near_sym_b", "qshift_b")
+
+        def depth(self, shape):
+            return 3
+
+        def measure(self, level):
+            return {"energy": np.square(level.magnitudes).sum(axis=(1, 2, 3))[:, None, None]}
+
+        def plan(self, survey):
+            by_activity = winners(survey.activities[2].sum(axis=(1, 2), keepdims=True))
+            return fuselet.rules.Plan(by_activity, {"energy": survey.measures[1]["energy"].sum(axis=(1, 2))})
+
+        def weigh(self, level):
+            return np.broadcast_to(winners(level.notes["energy"])[:, None, None, None], level.magnitudes.shape)
+
+    result = fuselet.fuse_in_full([texture() // 4, texture(seed=1)], Loudest())
+    assert len(result.maps.weights) == 3 and difference(result.image, texture(seed=1)).max() <= 1

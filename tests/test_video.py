@@ -10,7 +10,7 @@ from scenes import blur, difference, load, luminance, noisy, psnr, save, slanted
 
 import fuselet
 from fuselet import InputError, Stream, files
-from fuselet.engine import tile
+from fuselet.engine import planes
 from fuselet.fusion import job as fusion
 
 SHAPE = (192, 256)
@@ -72,9 +72,9 @@ def test_a_fixed_background_is_transformed_once_to_the_same_effect(monkeypatch):
     night[0, :2] = [[0], [255]]
     stream = Stream(background=VISIBLE)
     assert psnr(stream(night), fuselet.enhance(night, VISIBLE)) > 60
-    counts, lowpass_of = set(), tile.lowpass_of
+    counts, lowpass_of = set(), planes.lowpass_of
     monkeypatch.setattr(
-        tile, "lowpass_of", lambda bank, own, *rest: (counts.add(len(own.values)), lowpass_of(bank, own, *rest))[1]
+        planes, "lowpass_of", lambda bank, own, *rest: (counts.add(len(own.values)), lowpass_of(bank, own, *rest))[1]
     )
     stream(night)
     assert counts == {1, 2}  # the foreground's luminance and chroma alone

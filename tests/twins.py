@@ -92,3 +92,33 @@ def qabf(sources, fused):
         quality = 0.9994 / (1 + np.exp(-15 * (share - 0.5))) * 0.9879 / (1 + np.exp(-22 * (agreement - 0.8)))
         kept, total = kept + (quality * own_size).sum(), total + own_size.sum()
     return kept / total
+
+
+def blend_by_maps(sources, plan, filters, grid):
+    """What the engine makes of a method's plan, from whole pyramids of grey sources in 0…1.
+
+    The levels up to `grid` share one map, which weighs the pixels that their subbands add up to.
+    """
+    levels, (height, width) = max(plan.weights), sources[0].shape
+    pyramids = [dtcwt.forward(source, levels, filters) for source in sources]
+    factors = {level: weights * plan.gains.get(level, 1) for level, weights in plan.weights.items()}
+    fine = [source - dtcwt.inverse(_without_levels(own, grid)) for source, own in zip(sources, pyramids, strict=True)]
+    enlarged = ndimage.zoom(factors[grid], (1, 2**grid, 2**grid), order=1, mode="nearest", grid_mode=True)
+    highpasses = [
+        (factors[level][:, None] * bands).sum(axis=0) if level > grid else bands[0]
+        for level, bands in enumerate(map(np.array, zip(*(own.highpasses for own in pyramids), strict=True)), 1)
+    ]
+    lowpass = (plan.lowpass * [own.lowpass for own in pyramids]).sum(axis=0)
+    coarse = dtcwt.inverse(_without_levels(replace(pyramids[0], lowpass=lowpass, highpasses=highpasses), grid))
+    fused = coarse + (enlarged[:, :height, :width] * fine).sum(axis=0)
+    if plan.overshoot is None:
+        return fused
+    return np.clip(fused, np.min(sources, axis=0) - plan.overshoot, np.max(sources, axis=0) + plan.overshoot)
+
+
+def _without_levels(pyramid, last):
+    return replace(pyramid, highpasses=[bands * (level > last) for level, bands in enumerate(pyramid.highpasses, 1)])
+
+
+def activity(source, level, filters):
+    return np.sqrt(np.square(np.abs(dtcwt.forward(source, level, filters).highpasses[-1])).mean(axis=0))

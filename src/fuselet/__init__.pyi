@@ -4,11 +4,11 @@ from . import metrics as metrics
 from . import rules as rules
 from .engine.maps import Maps as Maps
 from .errors import InputError as InputError
-from .fusion.enhancement import enhance as enhance
-from .fusion.enhancement import enhance_in_full as enhance_in_full
-from .fusion.fusing import fuse as fuse
-from .fusion.fusing import fuse_in_full as fuse_in_full
 from .fusion.job import Fusion as Fusion
+from .fusion.stills import enhance as enhance
+from .fusion.stills import enhance_in_full as enhance_in_full
+from .fusion.stills import fuse as fuse
+from .fusion.stills import fuse_in_full as fuse_in_full
 from .fusion.stream import Stream as Stream
 from .image.image import Image as Image
 from .image.meaning import Meaning as Meaning

@@ -17,19 +17,16 @@ from fuselet.dtcwt.level import bands_of
 from fuselet.engine.dask_arrays import any_dask, run_on_dask
 from fuselet.engine.job import Convert, Result, run_in_memory, to_bits
 from fuselet.errors import InputError
+from fuselet.image import Array, Geometry, Image, Lazy, Patch, Window
 from fuselet.image.arrays import ImageLike, Masks, as_array, as_images
 from fuselet.image.filters import blurred, resized
-from fuselet.image.geometry import Geometry
-from fuselet.image.image import Image
-from fuselet.image.lazy import Lazy
 from fuselet.image.samples import exact_type
 from fuselet.image.stored import all_loaded
 from fuselet.image.units import in_common_units, zeros
 from fuselet.image.warping import shifting, source_window, stretching, warped
-from fuselet.image.windows import Patch, Window, tiles
+from fuselet.image.windows import tiles
 from fuselet.runtime.memory import contiguous
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 MARGIN = 20  # multispectral pixels: the reach of the filters, the regression and the interpolation
 PRIOR = 0.5  # the weight of the whole image's regression, in units of its mean power

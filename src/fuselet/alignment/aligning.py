@@ -7,14 +7,13 @@ import numpy as np
 from fuselet.alignment.chain import UNMOVED
 from fuselet.alignment.registration import Thumbnail, register
 from fuselet.errors import InputError
+from fuselet.image import Array, Image
 from fuselet.image.arrays import same_size
 from fuselet.image.filters import resized
-from fuselet.image.image import Image
 from fuselet.image.luminance import read_planes
 from fuselet.image.samples import full_scale
 from fuselet.image.warping import displacement
 from fuselet.image.windows import strips
-from fuselet.runtime.types import Array
 
 MOST_THUMBNAIL_PIXELS = 1_600_000
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from fuselet.alignment.registration import Thumbnail, register
 from fuselet.errors import InputError
+from fuselet.image import Array, Shape, Window
 from fuselet.image.warping import displacement, scaled, warped
-from fuselet.image.windows import Shape, Window
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 IN_REGISTER = 0.4  # thumbnail pixels: blur alone makes frames seem to move this far
 NEIGHBOURLY = 0.35  # frames shot one after the other count as this much nearer

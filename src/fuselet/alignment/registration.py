@@ -6,9 +6,8 @@ import cv2
 import numpy as np
 
 from fuselet.alignment import matching
+from fuselet.image import Array, Window
 from fuselet.image.warping import applied, scaled, shifting, warped
-from fuselet.image.windows import Window
-from fuselet.runtime.types import Array
 
 SMALLEST = 32  # pixels: a side shorter than this has too little to go on
 COARSE_SIDE = 320

@@ -2,6 +2,8 @@
 
 import json
 import math
+from collections.abc import Callable
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +12,11 @@ from typer import Argument, Exit, Option, Typer
 import fuselet
 from fuselet.cli import options as shared
 from fuselet.cli.console import reporting
+
+Command = Callable[..., None]
+
+METHOD = "rule parameters levels settings"
+OUTPUT = "depth quality compression overwrite workers memory scheduler quiet"
 
 app = Typer(
     name="fuselet",
@@ -33,41 +40,37 @@ def _options(
     pass
 
 
-def _run(job: str, given: dict[str, Any]) -> Any:
-    with reporting(given.get("quiet", False)):
+def command(example: str, shared_options: str) -> Callable[[Command], Command]:
+    """The function's own parameters are followed by these of `options.py`, which arrive as keywords."""
+
+    def register(function: Command) -> Command:
+        own = [item for item in signature(function).parameters.values() if item.kind is not item.VAR_KEYWORD]
+        function.__signature__ = Signature([*own, *map(shared.parameter, shared_options.split())])  # type: ignore[attr-defined]
+        return app.command(epilog=f"Example: fuselet {function.__name__} {example}")(function)
+
+    return register
+
+
+def _run(job: str, own: dict[str, Any]) -> Any:
+    given = own.pop("options") | own
+    with reporting(given["quiet"]):
         return getattr(fuselet.files, job)(**shared.library_arguments(given))
 
 
-@app.command(epilog="Example: fuselet fuse near.jpg far.jpg -o sharp.png")
+@command("near.jpg far.jpg -o sharp.png", f"align sequence fps each {METHOD} maps {OUTPUT}")
 def fuse(
     paths: shared.Sources,
     output: shared.Output,
     preset: Annotated[
         str | None, Option(metavar="thermal|medical|exposure", help="Scale unlike sources for display.")
     ] = None,
-    align: shared.Align = False,
-    sequence: shared.Sequence = False,
-    fps: shared.Fps = None,
-    each: shared.Each = False,
-    rule: shared.Rule = None,
-    parameters: shared.Parameters = None,
-    levels: shared.Levels = None,
-    settings: shared.Settings = None,
-    maps: shared.Maps = None,
-    depth: shared.Depth = None,
-    quality: shared.Quality = None,
-    compression: shared.Compression = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    memory: shared.Memory = None,
-    scheduler: shared.Scheduler = None,
-    quiet: shared.Quiet = False,
+    **options: Any,
 ) -> None:
     """Fuse pictures from different sensors, focus settings or exposures."""
     _run("fuse", locals())
 
 
-@app.command(epilog="Example: fuselet stack beetle/ -o beetle.tif --depth-map depth.png")
+@command("beetle/ -o beetle.tif --depth-map depth.png", f"each {METHOD} {OUTPUT}")
 def stack(
     paths: Annotated[list[str], Argument(metavar="FRAME...", help="Files, a folder, wildcards or a multi-page TIFF.")],
     output: shared.Output,
@@ -76,70 +79,36 @@ def stack(
     depth_map: Annotated[Path | None, Option(help="Also write the depth: floats in a TIFF, or else colours.")] = None,
     confidence: Annotated[Path | None, Option(help="Also write how sure the choice is.")] = None,
     retouch: Annotated[Path | None, Option(help="A depth map, painted over where other frames are wanted.")] = None,
-    each: shared.Each = False,
-    rule: shared.Rule = None,
-    parameters: shared.Parameters = None,
-    levels: shared.Levels = None,
-    settings: shared.Settings = None,
-    depth: shared.Depth = None,
-    quality: shared.Quality = None,
-    compression: shared.Compression = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    memory: shared.Memory = None,
-    scheduler: shared.Scheduler = None,
-    quiet: shared.Quiet = False,
+    **options: Any,
 ) -> None:
     """Make one sharp picture of a focus stack."""
     _run("stack", locals())
 
 
-@app.command(epilog="Example: fuselet enhance night.jpg --background day.jpg -o context.png")
+@command("night.jpg --background day.jpg -o context.png", f"align sequence fps {METHOD} maps {OUTPUT}")
 def enhance(
     foreground: Annotated[str, Argument(help="The picture to keep, such as a night frame.")],
     background: Annotated[list[str], Option(metavar="DAY", help="The same view by day. May be repeated.")],
     output: shared.Output,
-    align: shared.Align = False,
-    sequence: shared.Sequence = False,
-    fps: shared.Fps = None,
-    rule: shared.Rule = None,
-    parameters: shared.Parameters = None,
-    levels: shared.Levels = None,
-    settings: shared.Settings = None,
-    maps: shared.Maps = None,
-    depth: shared.Depth = None,
-    quality: shared.Quality = None,
-    compression: shared.Compression = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    memory: shared.Memory = None,
-    scheduler: shared.Scheduler = None,
-    quiet: shared.Quiet = False,
+    **options: Any,
 ) -> None:
     """Show a night picture in the context of a day picture."""
     _run("enhance", locals())
 
 
-@app.command(epilog="Example: fuselet pansharpen pan.tif bands.tif -o sharp.tif")
+@command("pan.tif bands.tif -o sharp.tif", OUTPUT)
 def pansharpen(
     pan: Annotated[Path, Argument(help="The sharp panchromatic band.")],
     multispectral: Annotated[Path, Argument(help="The bands to sharpen.")],
     output: shared.Output,
     settings: Annotated[Path | None, Option(hidden=True)] = None,  # to be refused with the reason
-    depth: shared.Depth = None,
-    quality: shared.Quality = None,
-    compression: shared.Compression = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    memory: shared.Memory = None,
-    scheduler: shared.Scheduler = None,
-    quiet: shared.Quiet = False,
+    **options: Any,
 ) -> None:
     """Give multispectral bands the detail of a panchromatic one."""
     _run("pansharpen", locals())
 
 
-@app.command(epilog="Example: fuselet score near.jpg far.jpg --fused sharp.png")
+@command("near.jpg far.jpg --fused sharp.png", "workers quiet")
 def score(
     paths: shared.Sources,
     fused: Annotated[Path, Option(help="The result to score.")],
@@ -148,8 +117,7 @@ def score(
     truth: Annotated[Path | None, Option(help="The right answer, for PSNR and SSIM.")] = None,
     per_channel: Annotated[bool, Option("--per-channel", help="Score each channel and average.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-    workers: shared.Workers = None,
-    quiet: shared.Quiet = False,
+    **options: Any,
 ) -> None:
     """Measure the quality of a fused picture."""
     scores = _run("score", locals())
@@ -159,7 +127,7 @@ def score(
         print("\n".join(f"{name:<24}{value:11.4f}" for name, value in scores.items()))
 
 
-@app.command(epilog="Example: fuselet compare scenes/ --rules bp,max,mine.py:Energy -o report/")
+@command("scenes/ --rules bp,max,mine.py:Energy -o report/", "job levels settings overwrite workers scheduler quiet")
 def compare(
     dataset: shared.Dataset,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the report.")],
@@ -170,16 +138,10 @@ def compare(
         list[Path] | None,
         Option(metavar="DIR", help="Another method's pictures, named after the scenes. May be repeated."),
     ] = None,
-    job: shared.Task = None,
     metrics: Annotated[
         str | None, Option(metavar="M,M", help="The first is plotted. By default all that apply.")
     ] = None,
-    levels: shared.Levels = None,
-    settings: shared.Settings = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    scheduler: shared.Scheduler = None,
-    quiet: shared.Quiet = False,
+    **options: Any,
 ) -> None:
     """Run rules over a folder of scenes, test their differences and write a report."""
     comparison = _run("compare", locals())
@@ -187,24 +149,17 @@ def compare(
     raise Exit(2 if comparison.failures else 0)
 
 
-@app.command(epilog="Example: fuselet tune scenes/ --rule bp -o bp.toml")
+@command("scenes/ --rule bp -o bp.toml", f"job {METHOD} overwrite workers quiet")
 def tune(
     dataset: shared.Dataset,
     output: Annotated[Path, Option("--output", "-o", help="The settings file to write.")],
-    rule: shared.Rule = None,
     vary: Annotated[
         str | None, Option(metavar="P,P", help="Parameters to fit; by default all real-valued ones.")
     ] = None,
     metric: Annotated[str | None, Option(help="The metric to improve; qabf by default.")] = None,
     subset: Annotated[int | None, Option(help="Scenes to fit on; by default a third, and at most 20.")] = None,
     evaluations: Annotated[int | None, Option(help="The most settings to try; 100 by default.")] = None,
-    job: shared.Task = None,
-    parameters: shared.Parameters = None,
-    levels: shared.Levels = None,
-    settings: shared.Settings = None,
-    overwrite: shared.Overwrite = False,
-    workers: shared.Workers = None,
-    quiet: shared.Quiet = False,
+    **options: Any,
 ) -> None:
     """Fit a rule's parameters on some scenes, and score them on the rest."""
     print(_run("tune", locals()).as_text())

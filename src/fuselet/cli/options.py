@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,10 +15,7 @@ METHOD, OUTPUT = "Method", "Output"
 Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Files, a folder, wildcards or videos.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write; its ending picks the format.")]
 Rule = Annotated[
-    str | None,
-    Option(
-        metavar="NAME", help="joint, bp, cauchy, max, another in the manual, or file.py:Class.", rich_help_panel=METHOD
-    ),
+    str | None, Option(metavar="NAME", help="joint, bp, cauchy, another, or file.py:Class.", rich_help_panel=METHOD)
 ]
 Parameters = Annotated[
     list[str] | None,
@@ -26,7 +24,7 @@ Parameters = Annotated[
 Levels = Annotated[int | None, Option(help="Levels of the transform.", rich_help_panel=METHOD)]
 Settings = Annotated[Path | None, Option(help="A TOML file with a rule and its parameters.", rich_help_panel=METHOD)]
 Dataset = Annotated[Path, Argument(help="A folder per scene, or folders such as ir/ and vi/ with matching names.")]
-Task = Annotated[str | None, Option(metavar="fuse|enhance", help="The job to run; fuse by default.")]
+Job = Annotated[str | None, Option(metavar="fuse|enhance", help="The job to run; fuse by default.")]
 Align = Annotated[bool, Option("--align", help="Bring the pictures into register first.")]
 Sequence = Annotated[bool, Option("--sequence", help="Each source folder is a run of video frames.")]
 Fps = Annotated[float | None, Option(help="The frame rate of a --sequence; 25 by default. Videos keep theirs.")]
@@ -44,6 +42,13 @@ Workers = Annotated[int | None, Option(help="Threads; one per core by default.")
 Memory = Annotated[str | None, Option(metavar="2G", help="The most to use; large TIFFs are then read by window.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")]
+
+
+def parameter(name: str) -> Parameter:
+    """For the option above that has this name."""
+    annotation = globals()[name.capitalize()]
+    default = False if annotation.__origin__ is bool else None
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def library_arguments(given: dict[str, Any]) -> dict[str, Any]:

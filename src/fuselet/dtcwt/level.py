@@ -16,14 +16,9 @@ from fuselet.runtime.types import Array
 
 
 def analyse_into(
-    bank: Bank,
-    planes: Patch,
-    cells: Window,
-    lowpass: Array | None = None,
-    bands: Patch | None = None,
-    magnitudes: Array | None = None,
-    activity: Array | None = None,
-) -> None:
+    bank: Bank, planes: Patch, cells: Window, lowpass: Array | None = None, bands: Patch | None = None,
+    magnitudes: Array | None = None, activity: Array | None = None,
+) -> None:  # fmt: skip
     """Fill any of: (2h, 2w) low-pass images, subbands, their (6, h, w) magnitudes and their (h, w) activity."""
     like, origin = planes.values, (cells.top * bank.step - planes.top, cells.left * bank.step - planes.left)
     subbands = (_flat(bands.values, like), cells.top - bands.top) if bands else (_flat(None, like), 0)

@@ -17,20 +17,17 @@ from fuselet.engine.fixed import planes_of
 from fuselet.engine.layout import Layout
 from fuselet.engine.maps import Maps
 from fuselet.engine.method import Method
-from fuselet.engine.planes import expanded, source_planes
+from fuselet.engine.planes import Tile, expanded, source_planes
 from fuselet.engine.terms import Term, chroma_term, luminance_term
-from fuselet.engine.tile import Tile
 from fuselet.engine.weighted_sum import add_weighted
 from fuselet.errors import InputError
+from fuselet.image import Array, Image, Patch, Window
 from fuselet.image.filters import sampled
-from fuselet.image.image import Image
-from fuselet.image.windows import Patch, Window
+from fuselet.rules import Level, Rule
 from fuselet.rules.history import History
-from fuselet.rules.rule import Level, Rule
 from fuselet.runtime.kernel import kernel
 from fuselet.runtime.memory import contiguous, empty, flat
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 from fuselet.runtime.vectors import LANES, load, maximum, minimum, repeated, store
 
 
@@ -43,14 +40,9 @@ class Blend:
     """Surveys the sources, plans, and climbs the coarse levels on creation. `change` then finishes any window."""
 
     def __init__(
-        self,
-        sources: Sequence[Image],
-        method: Method,
-        layout: Layout,
-        workers: Workers,
-        history: History,
+        self, sources: Sequence[Image], method: Method, layout: Layout, workers: Workers, history: History,
         maps: Maps | None,
-    ) -> None:
+    ) -> None:  # fmt: skip
         self.rule, self.layout, self.maps = method.rule or Rule(), layout, maps
         self.base = base_of(sources)
         roles = [source.meaning.role for source in sources]

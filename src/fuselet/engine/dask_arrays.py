@@ -9,13 +9,11 @@ import numpy as np
 
 from fuselet.engine.job import Convert, Job, run_in_memory
 from fuselet.errors import from_extra
+from fuselet.image import Array, Image, Pixels, Stored, Window
 from fuselet.image.arrays import Masks, as_array, as_images
-from fuselet.image.image import Image
-from fuselet.image.lazy import Pixels
-from fuselet.image.stored import Stored, all_loaded
-from fuselet.image.windows import Window, tile_rows
+from fuselet.image.stored import all_loaded
+from fuselet.image.windows import tile_rows
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 CHUNK = (1024, 2048)
 
@@ -40,14 +38,12 @@ def run_on_dask(job: Job, arrays: Sequence[Any], masks: Masks, workers: int | No
     pairs = zip(sources, masks or [None] * len(sources), strict=True)
     images = [_stored(*pair, f"source {k}") for k, pair in enumerate(pairs, 1)]
     surveyed = dask.delayed(partial(_survey, job, images, workers, convert), pure=False)()
-    rows = [
-        [
-            da.from_delayed(dask.delayed(_chunk)(surveyed, *window), (*window.shape, model.channels), model.dtype)
-            for window in row
-        ]
-        for row in tile_rows(shape, CHUNK, 64)
-    ]
-    return as_array(replace(model, pixels=da.block([[[chunk] for chunk in row] for row in rows])))
+
+    def chunk(window: Window) -> Any:
+        return da.from_delayed(dask.delayed(_chunk)(surveyed, *window), (*window.shape, model.channels), model.dtype)
+
+    pixels = da.block([[[chunk(window)] for window in row] for row in tile_rows(shape, CHUNK, 64)])
+    return as_array(replace(model, pixels=pixels))
 
 
 def _stored(array: Any, mask: Any, name: str) -> Image:

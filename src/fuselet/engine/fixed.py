@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fuselet.engine.planes import Planes
-from fuselet.image.image import Image
-from fuselet.image.windows import Patch, Window
+from fuselet.image import Array, Image, Patch, Window
+from fuselet.rules import Rule
 from fuselet.rules.history import History
-from fuselet.rules.rule import Rule
 from fuselet.rules.survey import Measures
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 
 @dataclass

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from fuselet.engine.maps import Maps
-from fuselet.image.image import Image
+from fuselet.image import Image, Window
 from fuselet.image.lazy import in_memory
 from fuselet.image.units import at_bits
-from fuselet.image.windows import Window
 from fuselet.runtime.threads import Workers
 
 

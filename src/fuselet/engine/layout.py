@@ -5,7 +5,8 @@ from functools import cached_property
 
 from fuselet.dtcwt.banks import Bank, Filters, bank
 from fuselet.dtcwt.transform import padded_shape
-from fuselet.image.windows import Shape, Window, tiles
+from fuselet.image import Shape, Window
+from fuselet.image.windows import tiles
 
 MOST_WHOLE_CELLS = 2_000_000  # of the finest level whose low-pass image and maps are held whole
 SPAN = 9  # a tile is at least this many times a rule's reach across

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuselet.image.windows import Patch, Shape, Window
-from fuselet.runtime.types import Array
+from fuselet.image import Array, Patch, Shape, Window
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,15 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuselet.dtcwt.banks import DEFAULT_FILTERS, Filters
-from fuselet.image.image import Image
-from fuselet.image.meaning import Units
+from fuselet.image import Array, Image, Shape, Units
 from fuselet.image.units import common_blank, common_dtype, in_common_units
-from fuselet.image.windows import Shape
-from fuselet.rules.history import STILL, History
+from fuselet.rules import Plan, Rule, Survey
+from fuselet.rules.history import History
 from fuselet.rules.parameters import has_unit_sum
-from fuselet.rules.rule import Rule
-from fuselet.rules.survey import Plan, Survey
-from fuselet.runtime.types import Array
 
 Align = Callable[[Sequence[Image], int], Sequence[Image]]  # brings images into register with the one at an index
 
@@ -41,12 +37,10 @@ class Method:
     def prepare(self, images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
         """Sources that are normalised and of one size, and the blank result. By default, in their own units."""
         images = align(images, 0)
-        if history is STILL:
+        if not history.is_video:
             return in_common_units(images)
-        is_8_bit = common_dtype(images) == np.uint8
-        return in_common_units(
-            images, Units(0, 255) if is_8_bit else history.units("range", common_blank(images).meaning.units)
-        )
+        units = Units(0, 255) if common_dtype(images) == np.uint8 else common_blank(images).meaning.units
+        return in_common_units(images, history.units("range", units))
 
     def plan(self, survey: Survey) -> Plan:
         raise NotImplementedError

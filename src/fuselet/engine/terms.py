@@ -10,13 +10,10 @@ from fuselet.engine.fixed import planes_of
 from fuselet.engine.layout import Layout
 from fuselet.engine.planes import Planes, source_planes
 from fuselet.engine.weighted_sum import weighted_sum
-from fuselet.image.image import Image
-from fuselet.image.windows import Patch, Window
-from fuselet.rules.arithmetic import shares
+from fuselet.image import Array, Image, Patch, Window
+from fuselet.rules import Plan, shares
 from fuselet.rules.history import History
-from fuselet.rules.survey import Plan
 from fuselet.runtime.memory import contiguous, empty
-from fuselet.runtime.types import Array
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from fuselet.image.windows import Patch
+from fuselet.image import Array, Patch
 from fuselet.runtime.kernel import kernel
 from fuselet.runtime.memory import flat
-from fuselet.runtime.types import Array
 from fuselet.runtime.vectors import LANES, load, load_deinterleaved, repeated, store, store_interleaved
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from fuselet.errors import InputError, require_whole_number, unknown_name
+from fuselet.rules import Rule
 from fuselet.rules.parameters import Number, with_parameters
-from fuselet.rules.rule import Rule
 from fuselet.runtime import progress
 from fuselet.runtime.types import Array
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -11,26 +11,23 @@ from pathlib import Path
 from fuselet.errors import InputError
 from fuselet.files.listing import MatchedByName
 from fuselet.files.options import Options
-from fuselet.formats.reading import as_one_job, open_images
+from fuselet.formats.reading import as_one_job, open_all
 from fuselet.formats.writing import PNG
-from fuselet.image.image import Image
+from fuselet.image import Image
 from fuselet.runtime import progress
 from fuselet.runtime.cluster import workers_for
 from fuselet.runtime.threads import Workers
 
 SMALL_JOB = 16_000_000  # samples in all sources: below this, whole jobs share the threads better than tiles do
 
+Run = Callable[[Options, str, list[Image]], None]
+Openers = dict[str, Callable[[], list[Image]]]  # by each job's name
 Opened = tuple[str, list[Image] | InputError]
 
 logger = logging.getLogger(__name__)
 
 
-def run_batch(
-    run: Callable[[Options, str, list[Image]], None],
-    options: Options,
-    openers: Mapping[str, Callable[[], list[Image]]],
-    small: int = 0,
-) -> None:
+def run_batch(run: Run, options: Options, openers: Openers, small: int = 0) -> None:
     """Call run(options, name, images) for each job. Those of fewer samples than `small` run side by side."""
 
     def opened(name: str) -> Opened:
@@ -57,7 +54,7 @@ def run_batch(
         raise InputError(f"{len(failed)} of {len(openers)} jobs failed: {', '.join(failed)}")
 
 
-def _attempt(run: Callable[[Options, str, list[Image]], None], options: Options, job: Opened) -> InputError | None:
+def _attempt(run: Run, options: Options, job: Opened) -> InputError | None:
     name, images = job
     if isinstance(images, InputError):
         return images
@@ -88,7 +85,7 @@ def output_name(name: str, images: Sequence[Image]) -> str:
     return f"{name}.png" if ordinary else f"{name}.tif"
 
 
-def matched_by_name(folders: Sequence[Path], output: Path) -> dict[str, Callable[[], list[Image]]]:
+def matched_by_name(folders: Sequence[Path], output: Path) -> Openers:
     """A job for the pictures of each name in some folders."""
     require_folders(folders, output, 2)
     if output.exists() and any(output.samefile(folder) for folder in folders):
@@ -96,7 +93,4 @@ def matched_by_name(folders: Sequence[Path], output: Path) -> dict[str, Callable
     matched = MatchedByName(folders)
     if not matched.names:
         raise InputError(f"found no pictures in {folders[0]}")
-    return {
-        name: partial(lambda own: [image for path in matched[own] for image in open_images(path)], name)
-        for name in matched.names
-    }
+    return {name: partial(lambda own: open_all(matched[own]), name) for name in matched.names}

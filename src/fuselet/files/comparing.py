@@ -6,23 +6,22 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from fuselet.errors import InputError
 from fuselet.evaluation import exports
 from fuselet.evaluation.comparison import Comparison, Failure, Trial
 from fuselet.evaluation.report import as_html, preview
-from fuselet.files.datasets import Scene, check_job, scenes_in
+from fuselet.files.datasets import Scene, job_of, scenes_in
 from fuselet.files.destination import check_destination, write_text
 from fuselet.files.listing import MatchedByName, PathLike
 from fuselet.files.options import Options
 from fuselet.files.planning import load_whole
 from fuselet.files.settings import Settings, read_settings
 from fuselet.formats.reading import open_together
-from fuselet.fusion.catalogue import RuleLike, find_rule
+from fuselet.fusion.catalogue import RuleLike
+from fuselet.fusion.job import FusionJob
 from fuselet.image.arrays import same_size
 from fuselet.metrics.catalogue import find_metric
-from fuselet.rules.parameters import with_parameters
 from fuselet.runtime import progress
 from fuselet.runtime.cluster import workers_for
 from fuselet.runtime.types import Array
@@ -51,11 +50,12 @@ def compare(
     Writes scores.csv, tests.csv, results.json and report.html into the output folder. A scene that fails is
     listed in the result's `failures`. `settings` apply to the rule that they name.
     """
-    check_job(job)
     output, folders = Path(output), [Path(folder) for folder in results]
     wanted = [find_metric(name).name for name in metrics] if metrics else None
-    runs = _rules(rules, Options(levels=levels, settings=settings))
-    methods: dict[str, Contender] = {name: partial(_run, job, *run, workers) for name, run in runs.items()}
+    runs = _jobs(job, rules, Options(levels=levels, settings=settings))
+    methods: dict[str, Contender] = {
+        name: partial(lambda own, _, scene: scene.run(own, workers), own) for name, own in runs.items()
+    }
     for folder in folders:
         methods[str(folder) if folder.name in methods else folder.name] = partial(
             _finished, MatchedByName([folder.absolute() if scheduler else folder])
@@ -87,22 +87,18 @@ def compare(
     return comparison
 
 
-def _rules(rules: Iterable[str] | Mapping[str, RuleLike], options: Options) -> dict[str, tuple[Any, int | None]]:
+def _jobs(job: str, rules: Iterable[str] | Mapping[str, RuleLike], options: Options) -> dict[str, FusionJob]:
     named: dict[str, RuleLike] = dict(rules) if isinstance(rules, Mapping) else {name: name for name in rules}
     stored = read_settings(Path(options.settings)) if options.settings else Settings()
     if stored.rule:
         named.setdefault(stored.rule, stored.rule)
     if not named:
         options.refuse("levels settings", "without --rules")
-    own = {
-        name: replace(options, rule=rule).over(stored if stored.rule in (name, None) else Settings())
+        job_of(job, options)  # to check its name
+    return {
+        name: job_of(job, replace(options, rule=rule).over(stored if stored.rule in (name, None) else Settings()))
         for name, rule in named.items()
     }
-    return {name: (with_parameters(find_rule(one.rule), one.parameters or {}), one.levels) for name, one in own.items()}
-
-
-def _run(job: str, rule: RuleLike, levels: int | None, workers: int | None, _name: str, scene: Scene) -> Array:
-    return scene.run(job, rule, levels, workers)
 
 
 def _finished(pictures: MatchedByName, name: str, scene: Scene) -> Array:
@@ -110,13 +106,9 @@ def _finished(pictures: MatchedByName, name: str, scene: Scene) -> Array:
 
 
 def _try_scene(
-    name: str,
-    open_scene: Callable[[], Scene],
-    methods: Mapping[str, Contender],
-    timed: set[str],
-    metrics: list[str] | None,
-    workers: int | None,
-) -> tuple[list[Trial], list[Failure], list[tuple[str, str]]]:
+    name: str, open_scene: Callable[[], Scene], methods: Mapping[str, Contender], timed: set[str],
+    metrics: list[str] | None, workers: int | None,
+) -> tuple[list[Trial], list[Failure], list[tuple[str, str]]]:  # fmt: skip
     try:
         scene = open_scene()
     except InputError as error:

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from fuselet.engine.job import Job, run_in_memory, to_bits
+from fuselet.engine.method import Method
 from fuselet.errors import InputError, unknown_name
 from fuselet.files.listing import MatchedByName, entries, pictures_in
+from fuselet.files.options import Options
 from fuselet.files.planning import load_whole
 from fuselet.formats.reading import open_together
-from fuselet.fusion.catalogue import RuleLike
-from fuselet.fusion.enhancement import enhance
-from fuselet.fusion.fusing import fuse
+from fuselet.fusion.catalogue import enhancement_method, fusion_method
+from fuselet.fusion.job import FusionJob
 from fuselet.fusion.methods.thermal import INFRARED_WORDS
+from fuselet.image import Array, Image
 from fuselet.image.arrays import same_size
-from fuselet.image.image import Image
 from fuselet.metrics.catalogue import score
-from fuselet.runtime.types import Array
 
-JOBS = ("fuse", "enhance")
+JOBS: dict[str, Callable[..., Method]] = {"fuse": fusion_method, "enhance": enhancement_method}
 ROLES = {
     **dict.fromkeys(INFRARED_WORDS, "infrared"),
     **dict.fromkeys(["vi", "vis", "visible", "rgb"], "visible"),
@@ -35,10 +36,8 @@ class Scene:
     references: Mapping[str, Array]
     """The infrared and true pictures, where there are any."""
 
-    def run(self, job: str, rule: RuleLike, levels: int | None, workers: int | None) -> Array:
-        if job == "enhance":
-            return enhance(self.sources[0], self.sources[1:], rule, levels=levels, workers=workers)
-        return fuse(self.sources, rule, levels=levels, workers=workers)
+    def run(self, job: Job, workers: int | None) -> Array:
+        return run_in_memory(job, self.sources, workers, to_bits(None)).image.pixels
 
     def score(self, fused: Array, metrics: list[str] | None, workers: int | None) -> dict[str, float]:
         infrared, truth = self.references.get("infrared"), self.references.get("truth")
@@ -46,9 +45,10 @@ class Scene:
         return score(pixels, fused, metrics, infrared=infrared, truth=truth, workers=workers)
 
 
-def check_job(job: str) -> None:
-    if job not in JOBS:
-        raise unknown_name("job", job, JOBS)
+def job_of(name: str, options: Options) -> FusionJob:
+    if name not in JOBS:
+        raise unknown_name("job", name, JOBS)
+    return FusionJob(JOBS[name](options.rule, parameters=options.parameters), options.levels)
 
 
 def scenes_in(dataset: Path, ignore: list[Path]) -> dict[str, Callable[[], Scene]]:
@@ -58,7 +58,7 @@ def scenes_in(dataset: Path, ignore: list[Path]) -> dict[str, Callable[[], Scene
     by_role = [folder for folder in folders if folder.name.lower() in ROLES]
     if len(by_role) > 1:
         matched, roles = MatchedByName(by_role), [folder.name for folder in by_role]
-        scenes = {name: partial(_from_namesakes, matched, name, roles) for name in matched.names}
+        scenes = {name: partial(lambda own: _scene(matched[own], roles), name) for name in matched.names}
     else:
         scenes = {
             folder.resolve().name if folder is dataset else folder.name: partial(_from_folder, folder)
@@ -67,10 +67,6 @@ def scenes_in(dataset: Path, ignore: list[Path]) -> dict[str, Callable[[], Scene
     if not scenes:
         raise InputError(f"found no scenes in {dataset}")
     return dict(scenes)
-
-
-def _from_namesakes(matched: MatchedByName, name: str, labels: list[str]) -> Scene:
-    return _scene(matched[name], labels)
 
 
 def _from_folder(folder: Path) -> Scene:

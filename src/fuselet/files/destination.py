@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.formats.errors import naming
+from fuselet.formats.common import naming
 
 PROBE = 1 << 16
 

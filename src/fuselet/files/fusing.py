@@ -9,9 +9,8 @@ import numpy as np
 from fuselet.engine.job import Job
 from fuselet.errors import InputError
 from fuselet.files.batch import SMALL_JOB, matched_by_name, output_name, run_batch
-from fuselet.files.listing import PathLike, Paths, as_paths
+from fuselet.files.listing import PathLike, Paths, as_paths, open_sources
 from fuselet.files.map_pictures import map_paths, map_pictures
-from fuselet.files.opening import open_sources
 from fuselet.files.options import Options
 from fuselet.files.planning import Footprint, load_whole
 from fuselet.files.route import run
@@ -21,7 +20,7 @@ from fuselet.formats.reading import as_one_job, is_video
 from fuselet.fusion.catalogue import enhancement_method, fusion_method
 from fuselet.fusion.job import FusionJob
 from fuselet.fusion.stream import VideoJob
-from fuselet.image.image import Image
+from fuselet.image import Image
 
 FOOTPRINT = Footprint(copies=3)  # of a source: aligned, with its gaps filled, and scaled for display
 

@@ -1,17 +1,21 @@
-"""From what users type to the files that they mean."""
+"""From what users type to the images that they mean. Each file's header is read once."""
 
 import glob
+import logging
 import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.formats.errors import naming
-from fuselet.formats.reading import PICTURE_SUFFIXES
+from fuselet.formats.common import naming
+from fuselet.formats.reading import PICTURE_SUFFIXES, open_all
+from fuselet.image import Image
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+
+logger = logging.getLogger(__name__)
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -87,3 +91,17 @@ class MatchedByName:
 
 def _is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURE_SUFFIXES and not path.is_dir()
+
+
+def open_sources(given: Paths) -> list[Image]:
+    return without_outputs(open_all(expand(given)), as_paths(given))
+
+
+def without_outputs(images: list[Image], named: Sequence[Path] = ()) -> list[Image]:
+    """An earlier output that a folder or wildcard picks up beside real sources is left out."""
+    if all(image.tags.is_output for image in images):
+        return images
+    for path in dict.fromkeys(image.tags.path for image in images if image.tags.is_output):
+        fate = "used as a source" if path in named else "left out"
+        logger.warning("%s is an earlier output of fuselet, and is %s", path, fate)
+    return [image for image in images if image.tags.path in named or not image.tags.is_output]

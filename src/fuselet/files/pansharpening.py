@@ -10,7 +10,7 @@ from fuselet.files.planning import Footprint
 from fuselet.files.route import run
 from fuselet.formats import grids
 from fuselet.formats.reading import open_images
-from fuselet.image.image import Image
+from fuselet.image import Image
 from fuselet.pansharpening import sharpened
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fuselet.engine.layout import MOST_WHOLE_CELLS
-from fuselet.image.image import Image
-from fuselet.image.stored import Stored, all_loaded
+from fuselet.image import Image, Stored
+from fuselet.image.stored import all_loaded
 from fuselet.runtime.limits import parse_memory, require_memory, usable_memory
 from fuselet.runtime.threads import Workers
 

@@ -1,29 +1,32 @@
 """The one way from opened sources to a saved file: check the outputs, plan the memory, run the job and save."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from fuselet.engine.job import Job, Result
+from fuselet.errors import InputError
 from fuselet.files.destination import check_destination
-from fuselet.files.fitting import fitted
 from fuselet.files.options import Options
 from fuselet.files.planning import Footprint, planned
 from fuselet.files.saving import save
-from fuselet.formats.writing import format_of
-from fuselet.image.image import Image
-from fuselet.image.lazy import in_memory
+from fuselet.formats.writing import FORMATS, TIFF, Format, format_of
+from fuselet.image import Image
+from fuselet.image.lazy import in_memory, pieces
+from fuselet.image.samples import full_scale
+from fuselet.image.units import BITS, at_bits, in_unit_range
+
+logger = logging.getLogger(__name__)
 
 
 def run(
-    job: Job,
-    time_points: Sequence[Sequence[Image]],
-    outputs: Sequence[Path],
-    options: Options,
-    footprint: Footprint,
+    job: Job, time_points: Sequence[Sequence[Image]], outputs: Sequence[Path], options: Options, footprint: Footprint,
     other_inputs: Sequence[Path] = (),
-) -> list[Result]:
+) -> list[Result]:  # fmt: skip
     """The job runs on each time point's images, into the first output. The caller writes any others."""
     inputs = {*other_inputs, *(image.tags.path for images in time_points for image in images)}
     options.check_encoding(outputs[0], list(map(format_of, outputs)))
@@ -39,3 +42,32 @@ def run(
             results.append(result)
         save(outputs[0], [result.image for result in results], options, workers)
     return results
+
+
+def fitted(output: Path, kind: Format, bits: int | None, blank: Image) -> Image:
+    """The blank result in a type that the format holds, and with alpha if it needs that."""
+
+    def refusal(
+        what: str, instead: str = "a TIFF (.tif)" if kind in FORMATS.values() else "an .mkv, or a folder of frames"
+    ) -> InputError:
+        return InputError(f"{output}: {kind.name} cannot hold {what}; write {instead}")
+
+    has_gaps = blank.mask is not None and any(piece.min() < 1 for piece in pieces(blank.mask))
+    if kind.channels and blank.channels not in kind.channels:
+        raise refusal(f"{blank.channels} bands")
+    if max(blank.shape) > kind.longest_side:
+        raise refusal(f"a side of more than {kind.longest_side} pixels")
+    if has_gaps and not kind.alpha:
+        raise refusal("the transparency where no source has anything", "a PNG or a TIFF")
+    wanted, units = BITS.get(bits or 0, blank.dtype), blank.meaning.units
+    if kind.dtypes and wanted.name not in kind.dtypes:
+        if bits:
+            raise refusal(f"{wanted.name} values")
+        # Counts that fill a corner of their type would come out nearly black.
+        if not (units.white > full_scale(wanted) / 4 if wanted.kind == "u" else in_unit_range(blank)):
+            raise refusal(f"{wanted.name} values from {units.black:g} to {units.white:g}")
+        bits = 8 * np.dtype(kind.dtypes[-1]).itemsize
+    if blank.geometry.place and kind is not TIFF:
+        logger.warning("%s cannot hold the georeferencing; a TIFF would", kind.name)
+    blank = at_bits(blank, bits)
+    return blank.with_meaning(has_alpha=True) if has_gaps and blank.dtype.kind != "f" else blank

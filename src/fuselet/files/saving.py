@@ -10,13 +10,11 @@ from fuselet.files.destination import atomic
 from fuselet.files.options import Options
 from fuselet.formats.blocks import TILE, Blocks, is_large
 from fuselet.formats.writing import TIFF, format_of, write
-from fuselet.image.image import Image
-from fuselet.image.lazy import Lazy, Pixels, in_memory, windows_of
+from fuselet.image import Array, Image, Lazy, Pixels, Window
+from fuselet.image.lazy import in_memory, windows_of
 from fuselet.image.samples import opaque
-from fuselet.image.windows import Window
 from fuselet.runtime import progress
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 MANY_TILES = 200  # fewer need no progress bar
 

@@ -29,12 +29,5 @@ def score(
     sources = open_together([path for path in expand(paths) if path in as_paths(paths) or not path.samefile(fused)])
     images = [picture.pixels for picture in same_size(load_whole(sources + singles, workers))]
     named = dict(zip(roles, images[len(sources) :], strict=True))
-    return catalogue.score(
-        images[: len(sources)],
-        named["fused"],
-        metrics,
-        infrared=named.get("infrared"),
-        truth=named.get("truth"),
-        per_channel=per_channel,
-        workers=workers,
-    )
+    result = named.pop("fused")
+    return catalogue.score(images[: len(sources)], result, metrics, **named, per_channel=per_channel, workers=workers)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fuselet.dtcwt.transform import MOST_LEVELS
 from fuselet.errors import InputError, require_whole_number, unknown_name
-from fuselet.formats.errors import naming
+from fuselet.formats.common import naming
 from fuselet.fusion.catalogue import find_rule
 from fuselet.rules.parameters import with_parameters
 
@@ -24,12 +24,9 @@ class Settings:
 
     def as_toml(self) -> str:
         def lines(values: Mapping[str, object]) -> str:
+            given = {key: value for key, value in values.items() if value is not None}
             # JSON spells strings, numbers and booleans as TOML does.
-            return "".join(
-                f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
-                for key, value in values.items()
-                if value is not None
-            )
+            return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in given.items())
 
         head = {"version": VERSION, "rule": self.rule, "levels": self.levels}
         return f"{lines(head)}\n[parameters]\n{lines(self.parameters)}"

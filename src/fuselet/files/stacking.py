@@ -13,20 +13,18 @@ import numpy as np
 
 import fuselet
 from fuselet.errors import InputError
-from fuselet.files.batch import output_name, require_folders, run_batch
+from fuselet.files.batch import Openers, output_name, require_folders, run_batch
 from fuselet.files.destination import write_text
-from fuselet.files.listing import PathLike, Paths, as_paths, entries, pictures_in
-from fuselet.files.opening import open_sources, without_outputs
+from fuselet.files.listing import PathLike, Paths, as_paths, entries, open_sources, pictures_in, without_outputs
 from fuselet.files.options import Options
 from fuselet.files.planning import WORKING_BYTES, Footprint
 from fuselet.files.route import run
 from fuselet.files.saving import save
-from fuselet.formats.reading import as_one_job, open_images
+from fuselet.formats.reading import as_one_job, open_all, open_images
 from fuselet.formats.writing import TIFF, format_of
+from fuselet.image import Array, Image
 from fuselet.image.arrays import same_size
-from fuselet.image.image import Image
 from fuselet.image.lazy import mapped
-from fuselet.runtime.types import Array
 from fuselet.stacking.heights import coloured
 from fuselet.stacking.job import HELD_BYTES, StackJob
 
@@ -128,8 +126,8 @@ def _stack_each(job: StackJob, given: list[Path], outputs: Outputs, options: Opt
     require_folders(given, outputs.image, 1)
     destination = outputs.image.resolve()
     inner = [path for path in entries(given[0]) if path.is_dir() and path.resolve() != destination]
-    loose = [image for path in pictures_in(given[0]) for image in open_images(path)] if inner and not given[1:] else []
-    openers: dict[str, Callable[[], list[Image]]]
+    loose = open_all(pictures_in(given[0])) if inner and not given[1:] else []
+    openers: Openers
     if not all(image.tags.is_output for image in loose):  # earlier results beside the stacks' folders are not frames
         openers = {given[0].resolve().name: partial(without_outputs, loose)}
     else:

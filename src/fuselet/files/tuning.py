@@ -10,15 +10,15 @@ import numpy as np
 
 from fuselet.errors import InputError, require_whole_number
 from fuselet.evaluation.search import best_parameters
-from fuselet.files.datasets import Scene, check_job, scenes_in
+from fuselet.files.datasets import Scene, job_of, scenes_in
 from fuselet.files.destination import check_destination, write_text
 from fuselet.files.listing import PathLike
 from fuselet.files.options import Options
 from fuselet.files.settings import Settings
 from fuselet.fusion.catalogue import find_rule
 from fuselet.metrics.catalogue import find_metric
+from fuselet.rules import Rule
 from fuselet.rules.parameters import with_parameters
-from fuselet.rules.rule import Rule
 
 MOST_FITTED = 20
 
@@ -65,21 +65,19 @@ def tune(
 
     The search starts from `settings` and `parameters`. The same dataset always gives the same split.
     """
-    check_job(job)
     options = Options(rule, parameters, levels, settings).with_settings()
     if not isinstance(options.rule, str):
         raise InputError("name the rule to tune, such as --rule bp")
-    rule, levels, start = (
-        options.rule,
-        options.levels,
-        with_parameters(find_rule(options.rule), options.parameters or {}),
-    )
+    rule, levels = options.rule, options.levels
+    start = with_parameters(find_rule(rule), options.parameters or {})
+    job_of(job, Options(start))  # to check its name
     sign = 1 if find_metric(metric).better == "higher" else -1
     check_destination(Path(output), overwrite)
     scenes = scenes_in(Path(dataset), [])
 
     def score(scene: Scene, candidate: Rule) -> float:
-        return scene.score(scene.run(job, candidate, levels, workers), [metric], workers)[metric]
+        fused = scene.run(job_of(job, Options(candidate, levels=levels)), workers)
+        return scene.score(fused, [metric], workers)[metric]
 
     before = _usable_scores(scenes, lambda scene: score(scene, start))
     if len(before) < 2:

@@ -13,20 +13,18 @@ from fuselet.engine.job import Job
 from fuselet.errors import InputError, from_extra
 from fuselet.files.batch import output_name
 from fuselet.files.destination import atomic, check_destination
-from fuselet.files.fitting import fitted
 from fuselet.files.footage import Footage, open_footage, paired
 from fuselet.files.listing import entries
 from fuselet.files.options import Options
+from fuselet.files.route import fitted
 from fuselet.files.saving import save
 from fuselet.formats.video_writing import CODECS, VideoWriter
 from fuselet.formats.writing import FORMATS, TIFF, format_of
-from fuselet.image.geometry import Geometry
-from fuselet.image.image import Image
+from fuselet.image import Array, Geometry, Image
 from fuselet.image.lazy import in_memory
 from fuselet.image.units import at_bits
 from fuselet.runtime import progress
 from fuselet.runtime.threads import read_ahead
-from fuselet.runtime.types import Array
 
 Write = Callable[[Array, Fraction], None]
 
@@ -34,14 +32,9 @@ logger = logging.getLogger(__name__)
 
 
 def fuse_videos(
-    job: Job,
-    paths: Sequence[Path],
-    output: Path,
-    options: Options,
-    sequence: bool,
-    fps: float | None,
+    job: Job, paths: Sequence[Path], output: Path, options: Options, sequence: bool, fps: float | None,
     others: Sequence[Image] = (),
-) -> None:
+) -> None:  # fmt: skip
     """`others` are further sources, which must not be overwritten either."""
     options.refuse("scheduler", "on video, whose frames depend on one another")
     if fps is not None and not 0.001 <= fps <= 10_000:

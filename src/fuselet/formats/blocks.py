@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuselet.image.image import Image
-from fuselet.image.windows import Shape, Window
+from fuselet.image import Image, Shape, Window
 
 TILE = 256  # of large TIFFs
 LARGE = 100_000_000  # pixels

@@ -13,12 +13,9 @@ import numpy as np
 
 from fuselet.errors import from_extra
 from fuselet.formats import stills
-from fuselet.formats.errors import damaged, decoding
-from fuselet.formats.pages import in_file
+from fuselet.formats.common import damaged, decoding, in_file
 from fuselet.formats.tags import from_blocks, read_tags
-from fuselet.image.image import Image
-from fuselet.image.meaning import Meaning
-from fuselet.image.stored import Stored
+from fuselet.image import Image, Meaning, Stored
 from fuselet.runtime.limits import check_size
 
 RAW_SUFFIXES = frozenset(
@@ -46,12 +43,8 @@ def with_one_white_balance(images: Sequence[Image]) -> list[Image]:
 
     with decoding(path := raw[len(raw) // 2].tags.path), rawpy.imread(str(path)) as model:
         balance = model.camera_whitebalance if model.camera_whitebalance[0] > 0 else model.daylight_whitebalance
-    return [
-        replace(image, pixels=replace(image.pixels, decode=partial(_decode_raw, image.tags.path, balance)))
-        if image in raw
-        else image
-        for image in images
-    ]
+    pixels = {image: replace(image.pixels, decode=partial(_decode_raw, image.tags.path, balance)) for image in raw}
+    return [replace(image, pixels=pixels.get(image, image.pixels)) for image in images]
 
 
 def _decode_raw(path: Path, balance: list[float] | None) -> Image:

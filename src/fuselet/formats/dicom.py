@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 
 from fuselet.errors import InputError, from_extra
-from fuselet.formats.errors import decoding
-from fuselet.formats.pages import in_file
-from fuselet.image.geometry import Geometry
-from fuselet.image.image import Image
-from fuselet.image.stored import Stored
+from fuselet.formats.common import decoding, in_file
+from fuselet.image import Geometry, Image, Stored
 from fuselet.runtime.limits import check_size
 
 

@@ -12,24 +12,8 @@ import numpy as np
 
 BYTE, ASCII, SHORT, LONG, RATIONAL, LONG8 = 1, 2, 3, 4, 5, 16
 # By type: the bytes in a word, and the words in a value.
-WORDS = {
-    1: (1, 1),
-    2: (1, 1),
-    3: (2, 1),
-    4: (4, 1),
-    5: (4, 2),
-    6: (1, 1),
-    7: (1, 1),
-    8: (2, 1),
-    9: (4, 1),
-    10: (4, 2),
-    11: (4, 1),
-    12: (8, 1),
-    13: (4, 1),
-    16: (8, 1),
-    18: (8, 1),
-    129: (1, 1),
-}
+WORDS = dict.fromkeys((1, 2, 6, 7, 129), (1, 1)) | dict.fromkeys((3, 8), (2, 1)) | dict.fromkeys((4, 9, 11, 13), (4, 1))
+WORDS |= dict.fromkeys((5, 10), (4, 2)) | dict.fromkeys((12, 16, 18), (8, 1))
 GROUPS = (0x8769, 0x8825)  # EXIF and GPS, which are directories themselves
 LARGEST_VALUE = 1 << 24
 EMPTY_TIFF = b"II*\0\0\0\0\0"
@@ -123,11 +107,8 @@ class Tiff:
             else:
                 word, words = WORDS[value.kind]
                 data = np.frombuffer(value.data, f"<u{word}").astype(f"{self.order}u{word}").tobytes()
-                listed[tag] = (
-                    value.kind,
-                    len(data) // (word * words),
-                    data if len(data) <= self.width else self._offset(self._append(data)),
-                )
+                place = data if len(data) <= self.width else self._offset(self._append(data))
+                listed[tag] = value.kind, len(data) // (word * words), place
         count, entry = self._layouts
         return self._append(
             count.pack(len(listed)) + b"".join(entry.pack(tag, *listed[tag]) for tag in sorted(listed)) + following

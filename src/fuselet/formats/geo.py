@@ -11,15 +11,9 @@ import numpy as np
 
 from fuselet.errors import InputError, from_extra
 from fuselet.formats.blocks import Blocks, is_large
-from fuselet.formats.errors import decoding
-from fuselet.formats.pages import SOFTWARE, in_file
+from fuselet.formats.common import SOFTWARE, decoding, in_file
 from fuselet.formats.segments import Segments
-from fuselet.image.geometry import Geometry, Place
-from fuselet.image.image import Image
-from fuselet.image.meaning import Meaning, Tags
-from fuselet.image.stored import Stored
-from fuselet.image.windows import Shape, Window
-from fuselet.runtime.types import Array
+from fuselet.image import Array, Geometry, Image, Meaning, Place, Shape, Stored, Tags, Window
 
 Grid = dict[str, Any] | None  # to resample to
 

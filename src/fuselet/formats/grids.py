@@ -9,9 +9,7 @@ import numpy as np
 
 from fuselet.errors import InputError
 from fuselet.formats.geo import resampled
-from fuselet.image.geometry import Place
-from fuselet.image.image import Image
-from fuselet.image.windows import Shape
+from fuselet.image import Image, Place, Shape
 
 SNAP = 1e-3  # pixels: grids this close are the same
 
@@ -48,11 +46,8 @@ def for_sharpening(pan: Image, bands: Image) -> list[Image]:
     pan = on_one_grid([pan, bands])[0]
     crs, transform = _place(pan)
     if _place(bands)[0] != crs:
-        bands = _moved(
-            bands,
-            Place(crs, transform @ transform.scale(ratio)),
-            (math.ceil(pan.shape[0] / ratio), math.ceil(pan.shape[1] / ratio)),
-        )
+        shape = math.ceil(pan.shape[0] / ratio), math.ceil(pan.shape[1] / ratio)
+        bands = _moved(bands, Place(crs, transform @ transform.scale(ratio)), shape)
     return [pan, bands]
 
 

@@ -11,28 +11,12 @@ import tifffile
 
 from fuselet.errors import InputError, from_extra
 from fuselet.formats.blocks import Blocks
-from fuselet.formats.errors import damaged, decoding
-from fuselet.formats.pages import SOFTWARE, in_file
-from fuselet.image.geometry import Geometry
-from fuselet.image.image import Image
-from fuselet.image.meaning import Meaning, Tags
-from fuselet.image.stored import Stored
+from fuselet.formats.common import SOFTWARE, damaged, decoding, in_file
+from fuselet.image import Array, Geometry, Image, Meaning, Stored, Tags
 from fuselet.runtime.limits import check_size
-from fuselet.runtime.types import Array
 
-MICROMETRES = {
-    "nm": 1e-3,
-    "µm": 1.0,
-    "μm": 1.0,
-    "um": 1.0,
-    "\\u00b5m": 1.0,
-    "micron": 1.0,
-    "microns": 1.0,
-    "mm": 1e3,
-    "cm": 1e4,
-    "m": 1e6,
-    "inch": 25400.0,
-}
+MICROMETRES = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6, "inch": 25400.0}
+MICROMETRES |= dict.fromkeys(["µm", "μm", "um", "\\u00b5m", "micron", "microns"], 1.0)
 BUILT_IN_COMPRESSIONS = (1, 8, 32946, 32773)
 IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 
@@ -57,17 +41,12 @@ def open_images(path: Path, file: Any) -> list[Image]:
     meaning, offset = Meaning("C" not in sizes, channels=described), series.dataoffset
     stack_format: Any = "ome" if file.is_ome else "imagej" if file.is_imagej else ""
     tags = Tags(stack_format=stack_format, is_output=series.keyframe.software == SOFTWARE)
-    return [
-        in_file(
-            path,
-            Stored((*shape, channels), series.dtype, partial(_decode, path, own.tolist(), offset)),
-            index if len(pages) > 1 else None,
-            tags=tags,
-            meaning=meaning,
-            geometry=replace(geometry, time=index // slices),
-        )
-        for index, own in enumerate(pages)
-    ]
+    images = []
+    for index, own in enumerate(pages):
+        pixels = Stored((*shape, channels), series.dtype, partial(_decode, path, own.tolist(), offset))
+        page, where = index if len(pages) > 1 else None, replace(geometry, time=index // slices)
+        images.append(in_file(path, pixels, page, tags=tags, meaning=meaning, geometry=where))
+    return images
 
 
 def require_codec(path: Path, page: Any) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fuselet.errors import InputError
 from fuselet.formats import camera, dicom, grids, stills, video
-from fuselet.formats.errors import naming
-from fuselet.image.image import Image
+from fuselet.formats.common import naming
+from fuselet.image import Image
 from fuselet.runtime.limits import check_size
 
 SIGNATURES = {
@@ -27,13 +27,9 @@ SIGNATURES = {
     "video": rb"....(ftyp(?!crx )|moov|mdat|wide)|\x1a\x45\xdf\xa3|RIFF....AVI "
     rb"|\x00\x00\x01\xba|(....)?G.{187}(....)?G",
 }
-PICTURE_SUFFIXES = camera.RAW_SUFFIXES | {
-    f".{name}"
-    for name in (
-        "avif bmp btf dcm exr gif heic heif hif j2k jfif jp2 jpe jpeg jpg lsm "
-        "pbm pfm pgm png pnm ppm tif tiff webp".split()
-    )
-}
+_ENDINGS = "avif bmp btf dcm exr gif heic heif hif j2k jfif jp2 jpe jpeg jpg lsm pbm pfm pgm png pnm ppm tif tiff webp"
+PICTURE_SUFFIXES = camera.RAW_SUFFIXES | {f".{name}" for name in _ENDINGS.split()}
+READERS = {"dicom": dicom.open_images, "avif": camera.open_avif, "heic": camera.open_heic, "video": video.open_images}
 
 
 def kind_of(path: Path) -> str | None:
@@ -63,13 +59,7 @@ def open_images(path: Path) -> list[Image]:
     elif kind is None:
         raise InputError(f"{path} is not an image, or is in an unknown format; save it as TIFF, PNG or JPEG")
     else:
-        special = {
-            "dicom": dicom.open_images,
-            "avif": camera.open_avif,
-            "heic": camera.open_heic,
-            "video": video.open_images,
-        }
-        images = special[kind](path) if kind in special else stills.open_images(path, kind)
+        images = READERS[kind](path) if kind in READERS else stills.open_images(path, kind)
     check_size(path, images[0].pixels.shape)
     return images
 
@@ -80,5 +70,9 @@ def as_one_job(images: Sequence[Image]) -> list[Image]:
     return grids.on_one_grid(camera.with_one_white_balance(images))
 
 
+def open_all(paths: Sequence[Path]) -> list[Image]:
+    return [image for path in paths for image in open_images(path)]
+
+
 def open_together(paths: Sequence[Path]) -> list[Image]:
-    return as_one_job([image for path in paths for image in open_images(path)])
+    return as_one_job(open_all(paths))

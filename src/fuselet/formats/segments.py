@@ -8,9 +8,8 @@ from typing import Any
 from weakref import WeakSet
 
 from fuselet.formats.blocks import empty_like, paste
-from fuselet.formats.errors import decoding
-from fuselet.image.image import Image
-from fuselet.image.windows import Shape, Window
+from fuselet.formats.common import decoding
+from fuselet.image import Image, Shape, Window
 
 LARGEST = 64_000_000  # bytes: a file with larger segments is read whole
 KEPT_ROWS = 1400  # of strips: those under the windows in use and their margins
@@ -24,13 +23,9 @@ class Segments:
     """Call it with a window. `decode(handle, window)` gives one segment, and `open()` a handle for this thread."""
 
     def __init__(
-        self,
-        path: Path,
-        shape: Shape,
-        segment: Shape,
-        open_file: Callable[[], Any],
+        self, path: Path, shape: Shape, segment: Shape, open_file: Callable[[], Any],
         decode: Callable[[Any, Window], Image],
-    ) -> None:
+    ) -> None:  # fmt: skip
         self._arguments = path, shape, segment, open_file, decode
         self._kept: OrderedDict[Window, Image] = OrderedDict()
         self._lock, self._local = threading.Lock(), threading.local()

@@ -12,16 +12,11 @@ import numpy as np
 import OpenImageIO as oiio
 
 from fuselet.errors import InputError
-from fuselet.formats.errors import damaged, decoding
-from fuselet.formats.pages import in_file
+from fuselet.formats.common import damaged, decoding, in_file
 from fuselet.formats.tags import read_tags
-from fuselet.image.geometry import Geometry
-from fuselet.image.image import Image
-from fuselet.image.meaning import Meaning, Tags
+from fuselet.image import Array, Geometry, Image, Meaning, Stored, Tags
 from fuselet.image.samples import opaque
-from fuselet.image.stored import Stored
 from fuselet.runtime.limits import MOST_FRAMES, check_size
-from fuselet.runtime.types import Array
 
 DTYPES = {"half": "float16", "float": "float32", "double": "float64", "int": "int32", "uint": "uint32"}
 PER_INCH = {"in": 1, "inch": 1, "cm": 2.54, "m": 0.0254, "meter": 0.0254}
@@ -109,11 +104,8 @@ def _image(
     geometry = Geometry(dpi=(across, down) if across > 0 and down > 0 else None)
     shape = (spec.width, spec.height) if 5 <= orientation <= 8 else (spec.height, spec.width)
     dtype = np.dtype(DTYPES.get(str(spec.format), str(spec.format)))
-    decode = (
-        partial(_decode_jpeg, path, spec.nchannels, orientation)
-        if kind == "jpeg"
-        else partial(_decode, path, kind, page, orientation, reader)
-    )
+    decode = partial(_decode, path, kind, page, orientation, reader)
+    decode = partial(_decode_jpeg, path, spec.nchannels, orientation) if kind == "jpeg" else decode
     pixels = Stored((*shape, spec.nchannels - (spec.alpha_channel >= 0)), dtype, decode, windows)
     return in_file(path, pixels, index, tags=tags, meaning=Meaning(profile=profile), geometry=geometry)
 

@@ -9,23 +9,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from PIL import JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 from PIL.ExifTags import Base as Tag
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 
+from fuselet.formats.common import SOFTWARE
 from fuselet.formats.directories import BYTE, EMPTY_TIFF, GROUPS, RATIONAL, SHORT, Directory, Entry, Tiff, text
-from fuselet.formats.pages import SOFTWARE
-from fuselet.image.image import Image
-from fuselet.image.meaning import Tags
+from fuselet.image import Image, Tags
 
 KEPT = (Tag.Artist, Tag.Copyright, Tag.DateTime, Tag.ImageDescription, Tag.Make, Tag.Model, *GROUPS)
 # These describe the source's own pixels, or point to places in its file.
 STALE = (Tag.ExifImageWidth, Tag.ExifImageHeight, Tag.MakerNote, Tag.CFAPattern, Tag.ExifInteroperabilityOffset)
 MACHINE_TEXT = (b"<?xml", b"ImageJ=", b"{")
-HEADERS: dict[str, Any] = {
-    "jpeg": JpegImagePlugin.JpegImageFile,
-    "png": PngImagePlugin.PngImageFile,
-    "webp": WebPImagePlugin.WebPImageFile,
-}
+HEADERS: dict[str, Any] = {"jpeg": JpegImageFile, "png": PngImageFile, "webp": WebPImageFile}
 XMP_ORIENTATION = re.compile(rb"""(tiff:Orientation(?:=["']|>))\d""")
 EXIF_PREFIX = b"Exif\0\0"
 

@@ -7,9 +7,9 @@ import tifffile
 
 from fuselet.errors import InputError
 from fuselet.formats import camera, geo, microscopy, stills
-from fuselet.formats.errors import damaged, decoding
+from fuselet.formats.common import damaged, decoding
 from fuselet.formats.tiff_windows import window_decoder
-from fuselet.image.image import Image
+from fuselet.image import Image
 from fuselet.runtime.limits import check_size
 
 GEO_TAGS = (33550, 33922, 34264, 34735, 42113, 50844)  # scale, tie points, matrix, keys, nodata, RPCs

@@ -10,8 +10,7 @@ import tifffile
 from fuselet.formats.microscopy import require_codec
 from fuselet.formats.segments import LARGEST, Segments
 from fuselet.formats.stills import without_alpha
-from fuselet.image.image import Image
-from fuselet.image.windows import Window
+from fuselet.image import Image, Window
 
 RAW_ROWS = 64  # uncompressed pixels can be cut anywhere
 
@@ -26,11 +25,8 @@ def window_decoder(path: Path, page: Any) -> Segments | None:
         or page.tags.valueof(274, 1) != 1
     ):
         return None
-    segment = (
-        (page.tilelength, page.tilewidth)
-        if page.is_tiled
-        else (RAW_ROWS if page.is_final else page.rowsperstrip, shape[1])
-    )
+    strip = RAW_ROWS if page.is_final else page.rowsperstrip, shape[1]
+    segment = (page.tilelength, page.tilewidth) if page.is_tiled else strip
     if segment[0] * segment[1] * page.samplesperpixel * page.dtype.itemsize > LARGEST:
         return None
     return Segments(path, shape, segment, partial(_Page, path.absolute(), page.index), _Page.read)

@@ -11,12 +11,9 @@ from typing import Any
 import numpy as np
 
 from fuselet.errors import InputError, from_extra
-from fuselet.formats.errors import decoding
-from fuselet.formats.pages import in_file
-from fuselet.image.image import Image
-from fuselet.image.stored import Stored
+from fuselet.formats.common import decoding, in_file
+from fuselet.image import Array, Image, Stored
 from fuselet.runtime.limits import check_size
-from fuselet.runtime.types import Array
 
 COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
 NEUTRAL = 2  # of 255: chroma this near to none is a codec's noise on a grey picture
@@ -64,14 +61,8 @@ def open_clip(path: Path) -> Clip:
             duration = stream.duration and float(stream.duration * stream.time_base)
         is_yuv = context.format.name.startswith(("yuv", "nv"))
         colour = {tag: int(getattr(context, tag)) for tag in COLOUR_TAGS} if is_yuv else {}
-        return Clip(
-            path,
-            stream.average_rate or stream.guessed_rate or Fraction(25),
-            duration,
-            start,
-            colour,
-            bool(file.streams.audio),
-        )
+        rate = stream.average_rate or stream.guessed_rate or Fraction(25)
+        return Clip(path, rate, duration, start, colour, bool(file.streams.audio))
 
 
 def timed_frames(clip: Clip) -> Iterator[tuple[Fraction, Any]]:

@@ -106,14 +106,9 @@ def _sound_packets(clip: Clip, output: Any, codec: Codec) -> Iterator[Any]:
         source = file.streams.audio[0]
         context = source.codec_context
         copied = codec.copies is None or context.codec.canonical_name in codec.copies
+        layout = context.layout.name if context.channels > 2 else ("mono", "stereo")[context.channels - 1]
         stream = (
-            output.add_stream_from_template(source)
-            if copied
-            else output.add_stream(
-                codec.audio,
-                48000,
-                layout=context.layout.name if context.channels > 2 else ("mono", "stereo")[context.channels - 1],
-            )
+            output.add_stream_from_template(source) if copied else output.add_stream(codec.audio, 48000, layout=layout)
         )
         for packet in file.demux(source):
             if copied:
@@ -123,9 +118,6 @@ def _sound_packets(clip: Clip, output: Any, codec: Codec) -> Iterator[Any]:
                 packets = [encoded for frame in frames for encoded in stream.encode(frame)]
             for own in packets:
                 shift = round(clip.start / own.time_base)
-                own.stream, own.pts, own.dts = (
-                    stream,
-                    own.pts - shift,
-                    (own.pts if own.dts is None else own.dts) - shift,
-                )
+                own.dts = (own.pts if own.dts is None else own.dts) - shift
+                own.stream, own.pts = stream, own.pts - shift
                 yield own

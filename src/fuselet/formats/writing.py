@@ -11,9 +11,8 @@ import PIL.Image
 from fuselet.errors import InputError, require_whole_number, unknown_name
 from fuselet.formats import geo, stills, tags
 from fuselet.formats.blocks import TILE, Blocks, is_large
-from fuselet.formats.pages import SOFTWARE
-from fuselet.image.image import Image
-from fuselet.runtime.types import Array
+from fuselet.formats.common import SOFTWARE
+from fuselet.image import Array, Image
 
 JPEG_SEGMENT = 65500  # bytes: the most EXIF or XMP that it holds
 TYPE_NAMES = {ours: theirs for theirs, ours in stills.DTYPES.items()}
@@ -86,23 +85,11 @@ def _with_alpha(part: Image, kind: Format) -> Array:
 
 
 def _write_lossy(path: Path, pixels: Array, image: Image, quality: int) -> None:
-    blocks = {
-        "exif": tags.exif_block(image),
-        "xmp": image.tags.xmp,
-        "icc_profile": image.meaning.profile,
-        "dpi": image.geometry.dpi,
-    }
-    if format_of(path) is JPEG:
-        blocks = {
-            name: block for name, block in blocks.items() if name == "icc_profile" or len(block or ()) < JPEG_SEGMENT
-        }
-    PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(
-        path,
-        format_of(path).name,
-        quality=quality,
-        subsampling=0,
-        **{name: block for name, block in blocks.items() if block},
-    )
+    kind, blocks = format_of(path), {"exif": tags.exif_block(image), "xmp": image.tags.xmp}
+    kept: dict[str, Any] = {name: own for name, own in blocks.items() if kind is not JPEG or len(own) < JPEG_SEGMENT}
+    kept |= {"icc_profile": image.meaning.profile, "dpi": image.geometry.dpi}
+    picture = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    picture.save(path, kind.name, quality=quality, subsampling=0, **{name: own for name, own in kept.items() if own})
 
 
 def _write_lossless(path: Path, blocks: Blocks, compression: str) -> None:
@@ -116,11 +103,8 @@ def _write_lossless(path: Path, blocks: Blocks, compression: str) -> None:
     spec.channelnames, spec.alpha_channel = tuple(names), bands if len(names) > bands else -1
     if tiled := is_large(image.shape) and kind is TIFF:
         spec.tile_width, spec.tile_height, spec.tile_depth = TILE, TILE, 1
-    hints: dict[str, Any] = {
-        "compression": TIFF_COMPRESSIONS[compression] if kind is TIFF else "none",
-        "Software": SOFTWARE,
-        "oiio:UnassociatedAlpha": 1,
-    }
+    hints: dict[str, Any] = {"compression": TIFF_COMPRESSIONS[compression] if kind is TIFF else "none"}
+    hints |= {"Software": SOFTWARE, "oiio:UnassociatedAlpha": 1}
     if dpi:
         hints |= {"XResolution": float(dpi[0]), "YResolution": float(dpi[1]), "ResolutionUnit": "inch"}
     for name, value in (hints | kind.hints).items():
@@ -136,9 +120,8 @@ def _write_lossless(path: Path, blocks: Blocks, compression: str) -> None:
     require(file.open(str(path), spec))
     for (top, bottom, left, right), part in blocks.parts if tiled else blocks.bands():
         pixels = np.ascontiguousarray(_with_alpha(part, kind))
-        require(
-            file.write_tiles(left, right, top, bottom, 0, 1, pixels)
-            if tiled
-            else file.write_scanlines(top, bottom, 0, pixels)
-        )
+        if tiled:
+            require(file.write_tiles(left, right, top, bottom, 0, 1, pixels))
+        else:
+            require(file.write_scanlines(top, bottom, 0, pixels))
     require(file.close())

@@ -13,14 +13,23 @@ from fuselet.fusion.methods.importance import WithImportance
 from fuselet.fusion.methods.joint import Joint
 from fuselet.fusion.methods.medical import Medical
 from fuselet.fusion.methods.thermal import Thermal
-from fuselet.rules.blending import Burt, Flom, Loza
-from fuselet.rules.coherent import CauchyBP, Coherent
-from fuselet.rules.hill_bull import BeliefPropagation
-from fuselet.rules.likelihood import CauchyPrior, CauchyWindow, GgdPrior, Stable
+from fuselet.rules import (
+    BeliefPropagation,
+    Burt,
+    Cauchy,
+    CauchyBP,
+    CauchyPrior,
+    CauchyWindow,
+    Coherent,
+    Flom,
+    GgdPrior,
+    Loza,
+    Majority,
+    Max,
+    Rule,
+    Stable,
+)
 from fuselet.rules.parameters import with_parameters
-from fuselet.rules.rule import Rule
-from fuselet.rules.selection import Majority, Max
-from fuselet.rules.wan import Cauchy
 
 RULES: dict[str, type[Rule | Method]] = {
     "joint": Joint,

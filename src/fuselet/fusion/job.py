@@ -14,16 +14,13 @@ from fuselet.engine.layout import Layout
 from fuselet.engine.maps import Maps
 from fuselet.engine.method import Method
 from fuselet.errors import require_whole_number
+from fuselet.image import Array, Image, Lazy, Window
 from fuselet.image.arrays import ImageLike, Masks, as_array, as_images
 from fuselet.image.gaps import with_gaps_cleared
-from fuselet.image.image import Image
-from fuselet.image.lazy import Lazy
 from fuselet.image.luminance import with_change
 from fuselet.image.stored import all_loaded
-from fuselet.image.windows import Window
 from fuselet.rules.history import STILL, History
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 
 @dataclass(frozen=True, eq=False)

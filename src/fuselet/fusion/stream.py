@@ -9,14 +9,13 @@ import numpy as np
 from fuselet.engine.job import Convert, Result, run_in_memory, to_bits
 from fuselet.errors import InputError
 from fuselet.fusion.catalogue import RuleLike, enhancement_method, fusion_method
-from fuselet.fusion.enhancement import listed
 from fuselet.fusion.job import FusionJob
+from fuselet.fusion.stills import listed
+from fuselet.image import Array, Image
 from fuselet.image.arrays import ImageLike, Masks, as_array, as_images
 from fuselet.image.filters import resized
-from fuselet.image.image import Image
 from fuselet.rules.history import VideoHistory
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 PATCHES = (12, 16)
 CUT = 0.5  # a source's correlation with its last frame, below which the scene is a new one

@@ -140,12 +140,9 @@ class Image:
             return np.atleast_3d(cv2.resize(pixels, shape[::-1], interpolation=method))
 
         mask = None if self.mask is None else resize(mapped(opacity_of, self.mask), cv2.INTER_LINEAR)
-        return replace(
-            self,
-            pixels=resize(self._pixels_to_interpolate(), cv2.INTER_CUBIC),
-            mask=None if mask is None else mapped(lambda own: own > 0.99, mask),
-            geometry=self.geometry.resampled(warp),
-        )
+        mask = None if mask is None else mapped(lambda own: own > 0.99, mask)
+        pixels = resize(self._pixels_to_interpolate(), cv2.INTER_CUBIC)
+        return replace(self, pixels=pixels, mask=mask, geometry=self.geometry.resampled(warp))
 
     def warped(self, warp: Array, onto: Geometry, window: Window | None = None) -> "Image":
         """Onto a window of another picture of its size, whose geometry it takes. What it does not cover is a gap."""

@@ -83,12 +83,8 @@ def covered(warp: Array | None, shape: Shape, window: Window, inset: float = 0) 
         np.float32(row[0]) * x.astype(np.float32) + (row[1] * y + row[2]).astype(np.float32) for row in warp
     )
     inset -= 0.5
-    return (
-        (across >= inset * scale)
-        & (across <= (shape[1] - 1 - inset) * scale)
-        & (down >= inset * scale)
-        & (down <= (shape[0] - 1 - inset) * scale)
-    )
+    fits_across = (across >= inset * scale) & (across <= (shape[1] - 1 - inset) * scale)
+    return fits_across & (down >= inset * scale) & (down <= (shape[0] - 1 - inset) * scale)
 
 
 def common_window(warps: Sequence[Array | None], shape: Shape) -> Window:
@@ -96,12 +92,8 @@ def common_window(warps: Sequence[Array | None], shape: Shape) -> Window:
     corners = corners_of(Window.whole(shape))
     outlines = np.array([corners, *(applied(np.linalg.inv(warp), corners) for warp in warps if warp is not None)])
     x, y = np.round(outlines[..., 0], 1), np.round(outlines[..., 1], 1)
-    return Window(
-        int(np.ceil(y[:, :2].max())),
-        int(y[:, 2:].min()) + 1,
-        int(np.ceil(x[:, [0, 3]].max())),
-        int(x[:, 1:3].min()) + 1,
-    )
+    top, left = int(np.ceil(y[:, :2].max())), int(np.ceil(x[:, [0, 3]].max()))
+    return Window(top, int(y[:, 2:].min()) + 1, left, int(x[:, 1:3].min()) + 1)
 
 
 def nearest_affine(warp: Array, shape: Shape) -> Array:

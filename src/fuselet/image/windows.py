@@ -37,20 +37,12 @@ class Window(NamedTuple):
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
     def grown(self, margin: int, within: Shape) -> "Window":
-        return Window(
-            max(self.top - margin, 0),
-            min(self.bottom + margin, within[0]),
-            max(self.left - margin, 0),
-            min(self.right + margin, within[1]),
-        )
+        top, left = max(self.top - margin, 0), max(self.left - margin, 0)
+        return Window(top, min(self.bottom + margin, within[0]), left, min(self.right + margin, within[1]))
 
     def overlap(self, other: "Window") -> "Window":
-        return Window(
-            max(self.top, other.top),
-            min(self.bottom, other.bottom),
-            max(self.left, other.left),
-            min(self.right, other.right),
-        )
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        return Window(top, min(self.bottom, other.bottom), left, min(self.right, other.right))
 
     def inside(self, other: "Window") -> "Window":
         """Counted from the other's corner."""

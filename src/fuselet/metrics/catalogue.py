@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError, unknown_name
-from fuselet.image.image import Image
-from fuselet.image.lazy import Lazy, Pixels
+from fuselet.image import Image, Lazy, Pixels
 from fuselet.metrics import edges, multiscale, perception, statistics, structure
 from fuselet.metrics.grey import in_grey, with_units
 from fuselet.metrics.strips import summed

@@ -3,12 +3,11 @@
 import cv2
 import numpy as np
 
-from fuselet.image.lazy import Pixels
-from fuselet.metrics.division import quotient, ratio
+from fuselet.image import Array, Pixels
+from fuselet.metrics.local import quotient, ratio
 from fuselet.metrics.strips import bordered, summed
 from fuselet.runtime.kernel import inlined, kernel
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 SOBEL, PREWITT = (1.0, 2.0, 1.0), (1.0, 1.0, 1.0)
 TINY = 1e-300

@@ -7,12 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError
-from fuselet.image.image import Image
-from fuselet.image.lazy import Lazy
-from fuselet.image.meaning import Meaning, Units
+from fuselet.image import Array, Image, Lazy, Meaning, Units, Window
 from fuselet.image.samples import RGB, full_scale
-from fuselet.image.windows import Window
-from fuselet.runtime.types import Array
 
 
 def in_grey(image: Image, channel: int | None = None) -> Lazy:

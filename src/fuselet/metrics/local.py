@@ -1,9 +1,8 @@
-"""LocalStatistics under a sliding window, at the positions where it lies wholly inside the image."""
+"""LocalStatistics under a sliding window, at the positions where it lies wholly inside the image; and safe division."""
 
 import cv2
 import numpy as np
 
-from fuselet.metrics.division import ratio
 from fuselet.runtime.types import Array
 
 FLAT = 1e-8  # a variance below this is rounding error
@@ -52,3 +51,15 @@ class LocalStatistics:
     def to_last(self, stabilisers: tuple[float, float]) -> Array:
         """Each other image's SSIM map against the last."""
         return np.array([self.similarity(index, -1, stabilisers) for index in range(len(self.images) - 1)])
+
+
+def ratio(above: Array, below: Array, otherwise: float) -> Array:
+    """above / below, or a set value where below is 0."""
+    with np.errstate(all="ignore"):
+        result = above / below
+    np.copyto(result, otherwise, where=below == 0)
+    return result
+
+
+def quotient(above: float, below: float) -> float:
+    return float(above / below) if below else float("nan")

@@ -5,12 +5,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from fuselet.image.lazy import Pixels
-from fuselet.metrics.division import quotient, ratio
-from fuselet.metrics.local import STABILISERS, LocalStatistics, box, gauss, smoothed
+from fuselet.image import Array, Pixels
+from fuselet.metrics.local import STABILISERS, LocalStatistics, box, gauss, quotient, ratio, smoothed
 from fuselet.metrics.strips import joined, summed
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 EPSILON = 2.0**-52
 VIFF_NOISE = 0.005 * 255**2

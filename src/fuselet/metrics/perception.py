@@ -6,13 +6,13 @@ from functools import partial
 import cv2
 import numpy as np
 
-from fuselet.image.lazy import Lazy, Pixels, filtered
-from fuselet.image.windows import Window, tiles
-from fuselet.metrics.division import quotient, ratio
+from fuselet.image import Array, Lazy, Pixels, Window
+from fuselet.image.lazy import filtered
+from fuselet.image.windows import tiles
 from fuselet.metrics.edges import SOBEL, strength
+from fuselet.metrics.local import quotient, ratio
 from fuselet.metrics.strips import extremes, joined, summed
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 BLOCK = 16
 COLUMNS = 32  # that are transformed at once

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from fuselet.image.lazy import Pixels, filtered
-from fuselet.metrics.division import quotient, ratio
-from fuselet.metrics.local import FLAT
+from fuselet.image import Array, Pixels
+from fuselet.image.lazy import filtered
+from fuselet.metrics.local import FLAT, quotient, ratio
 from fuselet.metrics.strips import summed
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 
 def information(images: list[Pixels], workers: Workers) -> dict[str, float]:

@@ -7,10 +7,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fuselet.image.lazy import Lazy, Pixels
-from fuselet.image.windows import Window, strips
+from fuselet.image import Array, Lazy, Pixels, Window
+from fuselet.image.windows import strips
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 Value = TypeVar("Value")
 

@@ -5,13 +5,12 @@ from itertools import combinations
 
 import numpy as np
 
-from fuselet.image.lazy import Pixels, filtered
-from fuselet.metrics.division import quotient, ratio
+from fuselet.image import Array, Pixels
+from fuselet.image.lazy import filtered
 from fuselet.metrics.edges import PREWITT, strength
-from fuselet.metrics.local import STABILISERS, LocalStatistics, box, gauss
+from fuselet.metrics.local import STABILISERS, LocalStatistics, box, gauss, quotient, ratio
 from fuselet.metrics.strips import summed
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 
 def piella(images: list[Pixels], workers: Workers, original: bool = False) -> dict[str, float]:

@@ -40,17 +40,8 @@ def climb(values: Array, law: Law, window: int, rate: float, tolerance: float) -
     padded = np.pad(values, ((0, 0), (half, half), (half, half + spare)), mode="symmetric")
     location, scale = whole_runs(law.location), whole_runs(law.scale)
     weights = np.empty_like(scale)
-    _climb(
-        contiguous(padded, real),
-        location,
-        scale,
-        law.kind,
-        single(law.alpha),
-        law.table,
-        real(rate),
-        real(tolerance),
-        weights,
-    )
+    constants = law.kind, single(law.alpha), law.table, real(rate), real(tolerance)
+    _climb(contiguous(padded, real), location, scale, *constants, weights)
     return weights[..., :width]
 
 
@@ -157,26 +148,15 @@ def _prior_slopes(
 
 @kernel
 def _climb(
-    padded: Array,
-    location: Array,
-    scales: Array,
-    kind: int,
-    alpha: Real,
-    table: Array,
-    rate: Real,
-    tolerance: Real,
+    padded: Array, location: Array, scales: Array, kind: int, alpha: Real, table: Array, rate: Real, tolerance: Real,
     out: Array,
-) -> None:
+) -> None:  # fmt: skip
     sources, height, width = out.shape
     window = padded.shape[1] - height + 1
     samples, work = np.empty((window * window, sources, RUN), out.dtype), np.empty((3, RUN), out.dtype)
     weights, slopes, scale = np.empty_like(samples[0]), np.empty_like(samples[0]), np.empty_like(samples[0])
-    mixed, total, moved, moving = (
-        np.empty_like(work[0]),
-        np.empty_like(work[0]),
-        np.empty_like(work[0]),
-        np.empty_like(work[0]),
-    )
+    mixed, total = np.empty_like(work[0]), np.empty_like(work[0])
+    moved, moving = np.empty_like(work[0]), np.empty_like(work[0])
     for y in range(height):
         for left in range(0, width, RUN):
             start = unsigned(left)

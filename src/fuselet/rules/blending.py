@@ -6,16 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuselet.image.filters import window_mean
+from fuselet.rules import log_moments
 from fuselet.rules.arithmetic import joined_parts, split_parts, winners
-from fuselet.rules.log_moments import (
-    EPSILON,
-    ggd_shape,
-    log_magnitudes,
-    log_sums,
-    log_variance,
-    stable_alpha,
-    stable_scale,
-)
+from fuselet.rules.log_moments import EPSILON, log_magnitudes, log_sums, log_variance, stable_alpha, stable_scale
 from fuselet.rules.parameters import SWITCH, WINDOW, Checked, Number, OneOf, parameter, unit_sum
 from fuselet.rules.rule import Level, Rule
 from fuselet.rules.survey import Measures, Plan, Survey
@@ -101,7 +94,7 @@ class Loza(SelectOrBlend):
         variances = np.array(
             [log_variance(survey.measures[level], self.law == "ggd") for level in sorted(survey.measures)]
         )
-        fitted = ggd_shape(variances) if self.law == "ggd" else np.maximum(stable_alpha(variances), 1)
+        fitted = log_moments.ggd_shape(variances) if self.law == "ggd" else np.maximum(stable_alpha(variances), 1)
         shapes = fitted if self.law in ("ggd", "stable") else np.ones_like(fitted)
         return Plan(notes={"shapes": shapes.min(axis=1)})
 

@@ -8,9 +8,8 @@ from fuselet.errors import InputError
 from fuselet.propagation import propagate
 from fuselet.rules.arithmetic import shares, softmax
 from fuselet.rules.parameters import Checked, Count, Number, parameter, unit_sum
-from fuselet.rules.rule import Level, Rule
+from fuselet.rules.rule import Level, Rule, Wrapper
 from fuselet.rules.wan import Cauchy
-from fuselet.rules.wrapper import Wrapper
 from fuselet.runtime.types import Array
 
 LEAST_SHARE = np.float32(0.01)  # so that no single coefficient can outvote all of its neighbours

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fuselet.image import Array, Units
 from fuselet.image.filters import quantile, resized, window_max, window_min
-from fuselet.image.meaning import Units
 from fuselet.rules.arithmetic import ramp
-from fuselet.runtime.types import Array
 
 MEDIAN_FRAMES = 31
 EASING = 0.1  # of the way to the median, each frame
@@ -20,6 +19,8 @@ MOVED = (0.004, 0.05)  # limits of the change in a cell's brightness that counts
 
 class History:
     """That of a still picture: everything comes back as it is."""
+
+    is_video = False
 
     def number(self, name: str, value: float) -> float:
         """A figure for the whole image, changing smoothly."""
@@ -52,6 +53,8 @@ STILL = History()
 
 
 class VideoHistory(History):
+    is_video = True
+
     def __init__(self) -> None:
         self._constants: dict[str, Any] = {}
         self.forget()

@@ -7,9 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fuselet.image.windows import Patch, Window
+from fuselet.image import Array, Patch, Window
 from fuselet.rules.survey import Measures, Plan, Survey
-from fuselet.runtime.types import Array
 
 
 class Subbands(Protocol):
@@ -102,3 +101,27 @@ class Rule:
         """How much each source has to offer, for `Coherent`: not negative, and shaped as weights are."""
         weights = self.weigh(level)
         return np.abs(weights.real + weights.imag)
+
+
+@dataclass(frozen=True)
+class Wrapper(Rule):
+    """A rule that is another one in all that it does not override."""
+
+    inner: Rule
+
+    @property
+    def reach(self) -> int | None:
+        return self.inner.reach
+
+    @property
+    def measure_reach(self) -> int:
+        return self.inner.measure_reach
+
+    def measure(self, level: Level) -> Measures:
+        return self.inner.measure(level.narrowed(self.inner.measure_reach))
+
+    def plan(self, survey: Survey) -> Plan:
+        return self.inner.plan(survey)
+
+    def weigh(self, level: Level) -> Array:
+        return self.inner.weigh(level)

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fuselet.image import Array, Shape
 from fuselet.image.filters import pooled
-from fuselet.image.windows import Shape
 from fuselet.rules.history import STILL, History
-from fuselet.runtime.types import Array
 
 Measures = dict[str, Array]
 

@@ -53,12 +53,9 @@ class Workers:
         return [results[index] for index in range(len(items))]
 
     def gather(
-        self,
-        function: Callable[[Item], Result],
-        keep: Callable[[Item, Result], Kept],
-        items: Sequence[Item],
+        self, function: Callable[[Item], Result], keep: Callable[[Item, Result], Kept], items: Sequence[Item],
         here: bool,
-    ) -> list[Kept]:
+    ) -> list[Kept]:  # fmt: skip
         """`keep` each result of a function that a cluster could run, unless it must run `here`."""
         if self.is_cluster and not here:
             return list(map(keep, items, self.distribute(function, items)))

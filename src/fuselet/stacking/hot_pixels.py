@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fuselet.image.image import Image
+from fuselet.image import Image
 from fuselet.runtime.kernel import kernel
 from fuselet.runtime.memory import contiguous
 from fuselet.runtime.types import Array, Real
@@ -56,13 +56,8 @@ def _spikes(rows: Array, channels: int, margin: Real, places: Array) -> int:
     count, gap, width = 0, 2 * channels, rows.shape[1] - 4 * channels
     found = np.empty(max(width, 0), np.bool_)
     for y in range(2, len(rows) - 2):
-        above, below, left, here, right = (
-            rows[y - 2, gap:],
-            rows[y + 2, gap:],
-            rows[y],
-            rows[y, gap:],
-            rows[y, 2 * gap :],
-        )
+        above, here, below = rows[y - 2, gap:], rows[y, gap:], rows[y + 2, gap:]
+        left, right = rows[y], rows[y, 2 * gap :]
         some = False
         for x in range(width):
             found[x] = np.float32(here[x]) > np.float32(max(above[x], below[x], left[x], right[x])) + margin

@@ -14,18 +14,15 @@ from fuselet.errors import InputError
 from fuselet.fusion.catalogue import Parameters, RuleLike, find_method
 from fuselet.fusion.job import FusionJob
 from fuselet.fusion.methods.focus import Focus, Selection
+from fuselet.image import Array, Image, Lazy, Tags, Window
 from fuselet.image.filters import blurred, sampled
-from fuselet.image.image import Image
-from fuselet.image.lazy import Lazy, in_memory
-from fuselet.image.meaning import Tags
+from fuselet.image.lazy import in_memory
 from fuselet.image.samples import full_scale, luminance_shares
 from fuselet.image.stored import loaded
 from fuselet.image.units import common_blank, zeros
 from fuselet.image.warping import common_window, covered, scaled, warped
-from fuselet.image.windows import Window
 from fuselet.runtime.limits import check_size
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 from fuselet.stacking import hot_pixels
 from fuselet.stacking.heights import heights_of, repainted
 from fuselet.stacking.merge import Loaded, Merge

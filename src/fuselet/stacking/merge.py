@@ -12,13 +12,12 @@ import cv2
 import numpy as np
 
 from fuselet.fusion.methods.focus import Selection
+from fuselet.image import Image, Lazy, Window
 from fuselet.image.filters import sampled
-from fuselet.image.image import Image
-from fuselet.image.lazy import Lazy
 from fuselet.image.luminance import read_planes
 from fuselet.image.samples import exact_type, opacity_of
 from fuselet.image.warping import warped
-from fuselet.image.windows import Window, tiles
+from fuselet.image.windows import tiles
 from fuselet.runtime import progress
 from fuselet.runtime.kernel import kernel, unsigned
 from fuselet.runtime.memory import contiguous, flat_rows
@@ -101,7 +100,7 @@ class Merge:
         index, mask = frame[0], frame[1].mask
         if mask is None:
             return np.ones((*tile.shape, 1), np.float32)
-        moved = warped(mask, self.warps[index], tile.shifted(self.window.top, self.window.left), cv2.INTER_NEAREST)
+        moved = warped(mask, self.warps[index], tile.shifted(*self.window.corner), cv2.INTER_NEAREST)
         return opacity_of(moved.min(axis=2, keepdims=True))
 
     def _add(self, frame: Loaded, tile: Window, mean: Array, total: Array) -> None:

@@ -10,10 +10,8 @@ from fuselet.engine.dask_arrays import any_dask, run_on_dask
 from fuselet.engine.job import run_in_memory, to_bits
 from fuselet.errors import InputError
 from fuselet.fusion.catalogue import RuleLike
+from fuselet.image import Array, Image, Window
 from fuselet.image.arrays import ImageLike, as_array, as_image
-from fuselet.image.image import Image
-from fuselet.image.windows import Window
-from fuselet.runtime.types import Array
 from fuselet.stacking.job import StackJob
 
 
@@ -65,17 +63,10 @@ def stack(
 
 
 def stack_in_full(
-    frames: Sequence[ImageLike],
-    align: bool = True,
-    *,
-    crop: bool = True,
-    retouch: Array | None = None,
-    rule: RuleLike = None,
-    levels: int | None = None,
-    workers: int | None = None,
-    depth: int | None = None,
+    frames: Sequence[ImageLike], align: bool = True, *, crop: bool = True, retouch: Array | None = None,
+    rule: RuleLike = None, levels: int | None = None, workers: int | None = None, depth: int | None = None,
     maps: bool = True,
-) -> Stacked:
+) -> Stacked:  # fmt: skip
     """As `stack`, returning the depth and confidence maps too."""
     given: Any = frames if hasattr(frames, "__getitem__") or not hasattr(frames, "__iter__") else list(frames)
     if isinstance(given, str) or not hasattr(given, "__len__") or not len(given) or getattr(given, "ndim", 3) < 3:

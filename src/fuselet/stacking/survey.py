@@ -11,15 +11,14 @@ from fuselet.engine.layout import Layout
 from fuselet.engine.planes import source_planes
 from fuselet.errors import InputError
 from fuselet.fusion.methods.focus import SHARES, Focus
+from fuselet.image import Array, Image, Lazy, Pixels, Shape
 from fuselet.image.arrays import same_size
 from fuselet.image.filters import blurred, resized, window_min
-from fuselet.image.image import Image
-from fuselet.image.lazy import Lazy, Pixels, mapped, subsampled
+from fuselet.image.lazy import mapped, subsampled
 from fuselet.image.units import zeros
-from fuselet.image.windows import Shape, read_mirrored, strips
+from fuselet.image.windows import read_mirrored, strips
 from fuselet.runtime import progress
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 from fuselet.stacking import hot_pixels
 
 MOST_ENTRIES = 16_000_000  # frames × cells: longer stacks are decided on larger cells
@@ -84,12 +83,10 @@ def survey_stack(read: Callable[[int], Image], count: int, focus: Focus, align: 
         found = planes.survey(inner)
         sharpness[index], brightness[index] = focus.sharpness(found, grid)[0], found.picture(grid)[0]
         extremes = np.reshape(frame.range or (0, 0), (1, 2, 1)).repeat(frame.channels, axis=2).astype(frame.dtype)
-        return Summary(
-            replace(source, pixels=extremes, mask=None, statistics=None),
-            None if frame.mask is None else _whole_cells(frame, layout.padded, 1 << grid),
-            thumbnail_of(source, MOST_THUMBNAIL_PIXELS // count) if align else None,
-            _reduced(source.pixels) if align else np.empty(0),
-        )
+        present = None if frame.mask is None else _whole_cells(frame, layout.padded, 1 << grid)
+        thumbnail = thumbnail_of(source, MOST_THUMBNAIL_PIXELS // count) if align else None
+        reduction = _reduced(source.pixels) if align else np.empty(0)
+        return Summary(replace(source, pixels=extremes, mask=None, statistics=None), present, thumbnail, reduction)
 
     # Whole frames share the threads, so that decoding overlaps computing. Of frames read by window, tiles do.
     inner, outer = (workers, Workers(1)) if isinstance(opening[0].pixels, Lazy) else (Workers(1), workers)

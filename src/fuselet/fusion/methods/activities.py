@@ -2,8 +2,8 @@
 
 from fuselet.dtcwt.banks import Filters
 from fuselet.fusion.methods.noise import Noise
+from fuselet.rules import Survey
 from fuselet.rules.history import History
-from fuselet.rules.survey import Survey
 from fuselet.runtime.types import Array
 
 FAINT = 1e-4  # of the range: activity this low is rounding error, and must not be relative_to_mean up to a vote

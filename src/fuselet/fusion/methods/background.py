@@ -8,18 +8,16 @@ import numpy as np
 from fuselet.engine.method import Align
 from fuselet.errors import InputError
 from fuselet.fusion.methods.display import display_scale
-from fuselet.image.image import Image
+from fuselet.image import Array, Image, Window
 from fuselet.image.lazy import derived
 from fuselet.image.units import in_common_units
-from fuselet.image.windows import Window
-from fuselet.rules.history import STILL, History
-from fuselet.runtime.types import Array
+from fuselet.rules.history import History
 
 
 def with_background(images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
     """From a foreground and its backgrounds, which in a video are looked at only with its first frame."""
     pair = [images[0], history.once("background", lambda: _median(align(images, 0)[1:]))]
-    return in_common_units(pair, None if history is STILL else history.once("units", lambda: display_scale(pair)))
+    return in_common_units(pair, history.once("units", lambda: display_scale(pair)) if history.is_video else None)
 
 
 def _median(backgrounds: Sequence[Image]) -> Image:

@@ -11,14 +11,13 @@ from fuselet.errors import InputError
 from fuselet.fusion.methods.activities import steadied_activities
 from fuselet.fusion.methods.background import with_background
 from fuselet.fusion.methods.tone import lift_towards, lifted
+from fuselet.image import Array, Image
 from fuselet.image.filters import blurred, inpainted, pooled, resized, window_max, window_min
-from fuselet.image.image import Image
 from fuselet.image.lazy import mapped
+from fuselet.rules import Plan, Survey
 from fuselet.rules.arithmetic import ramp
-from fuselet.rules.history import STILL, History
+from fuselet.rules.history import History
 from fuselet.rules.parameters import Checked, Number, parameter
-from fuselet.rules.survey import Plan, Survey
-from fuselet.runtime.types import Array
 
 DARK = 0.02  # added to light levels, so that their ratio is steady near black
 CLEAR_DIFFERENCE = 0.012  # beyond what noise explains
@@ -46,7 +45,7 @@ class Context(Checked, Method):
         if night.is_grey and not day.is_grey:  # a say in the colour makes it the base of the result
             colour = mapped(lambda own: own[..., :1].repeat(day.channels, axis=2), night.pixels)
             night = replace(night, pixels=colour).with_meaning(luminance=day.meaning.luminance)
-        is_fixed = history is not STILL and day.mask is None
+        is_fixed = history.is_video and day.mask is None
         return [night, day.with_meaning(role="background") if is_fixed else day], blank
 
     def plan(self, survey: Survey) -> Plan:

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fuselet.image.image import Image
-from fuselet.image.lazy import Pixels, mapped
-from fuselet.image.meaning import Units
+from fuselet.image import Array, Image, Pixels, Units
+from fuselet.image.lazy import mapped
 from fuselet.image.samples import full_scale
 from fuselet.image.units import blank_of, common_dtype, uses_full_scale
-from fuselet.runtime.types import Array
 
 
 def display_scale(images: Sequence[Image]) -> Units:

@@ -9,15 +9,12 @@ from fuselet.engine.method import Align, Method
 from fuselet.fusion.methods.activities import relative_to_mean, steadied_activities
 from fuselet.fusion.methods.display import display_scale, uncalibrated
 from fuselet.fusion.methods.ghosts import without_ghosts
+from fuselet.image import Array, Image, Shape
 from fuselet.image.filters import blurred, pooled, resized
-from fuselet.image.image import Image
 from fuselet.image.units import in_common_units
-from fuselet.image.windows import Shape
-from fuselet.rules.arithmetic import shares
+from fuselet.rules import Plan, Survey, shares
 from fuselet.rules.history import History
 from fuselet.rules.parameters import Checked, Number, parameter, unit_sum
-from fuselet.rules.survey import Plan, Survey
-from fuselet.runtime.types import Array
 
 SHOULDER = (0.8, 0.975)  # highlights start to be compressed at the first, and end at the second
 TOE = (0.1, 0.01)

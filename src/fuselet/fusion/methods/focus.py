@@ -7,14 +7,14 @@ import numpy as np
 from fuselet.dtcwt.banks import Filters
 from fuselet.engine.method import Method
 from fuselet.fusion.methods.activities import FAINT
+from fuselet.image import Array, Patch, Window
 from fuselet.image.filters import blurred, inpainted, pooled, quantile, resized, window_max, window_min
-from fuselet.image.windows import Patch, Window, strips
+from fuselet.image.windows import strips
 from fuselet.propagation import propagate
+from fuselet.rules import Plan, Survey
 from fuselet.rules.arithmetic import ramp, softmax
 from fuselet.rules.parameters import Checked, Count, Number, parameter, unit_sum
-from fuselet.rules.survey import Plan, Survey
 from fuselet.runtime.threads import Workers
-from fuselet.runtime.types import Array
 
 SHARES = (1, 0.3, 0.06, 0.02)  # of the levels in the evidence: the coarser speak where a lens resolves nothing finer
 COARSE_CEILING = 2  # times the noise: the most that those levels may add
@@ -121,11 +121,8 @@ class Light:
     def __init__(self, frames: Array) -> None:
         means = frames.mean(axis=(1, 2), keepdims=True)
         exposed = means >= min(np.median(means) / 2, means.max())  # a frame whose flash failed proves nothing
-        self.frames, self.darkest, self.brightest = (
-            frames,
-            frames.min(axis=0, where=exposed, initial=np.inf),
-            frames.max(axis=0),
-        )
+        self.frames, self.brightest = frames, frames.max(axis=0)
+        self.darkest = frames.min(axis=0, where=exposed, initial=np.inf)
         self.brightest_nearby = _nearby_max(self.brightest)
 
     def veils(self) -> Array:
@@ -160,11 +157,8 @@ def _evidence(sharpness: Array, light: Light) -> tuple[Array, Array, Array]:
     best = evidence.max(axis=0) + noise
     confidence = ramp(blurred(best - noise - least, 1) / float(noise * np.log(max(len(sharpness), 2))), *SURE)
     evidence *= (best / best.mean()) ** np.float32(0.6) / best  # strong detail may outvote more neighbours
-    return (
-        evidence,
-        confidence,
-        ramp(blurred(window_max(most, 3), 1) / (blurred(light.brightest - light.darkest, 1) + FAINT), *CRISP),
-    )
+    detail = blurred(window_max(most, 3), 1) / (blurred(light.brightest - light.darkest, 1) + FAINT)
+    return evidence, confidence, ramp(detail, *CRISP)
 
 
 def _least_weight(frames: int) -> np.float32:

@@ -7,14 +7,12 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
+from fuselet.image import Array, Image, Window
 from fuselet.image.filters import blurred, resized, window_max, window_min
-from fuselet.image.image import Image
 from fuselet.image.lazy import derived, subsampled
 from fuselet.image.warping import stretching, warped
-from fuselet.image.windows import Window
 from fuselet.rules.arithmetic import ramp
 from fuselet.runtime.memory import contiguous
-from fuselet.runtime.types import Array
 
 WORKING_PIXELS = 150_000
 STEPS = 64  # points on a curve between two exposures
@@ -47,14 +45,8 @@ def _reduced(source: Image) -> Array:
     factor = min(max(round(np.sqrt(height * width / WORKING_PIXELS)), 1), height, width)
     step = max(factor // 4, 1)
     planes = np.moveaxis(subsampled(source.pixels, step).astype(np.float32), 2, 0)
-    return blurred(
-        contiguous(
-            resized(
-                (planes - source.meaning.units.black) / source.meaning.units.span, (height // factor, width // factor)
-            )
-        ),
-        0.8,
-    )
+    planes = (planes - source.meaning.units.black) / source.meaning.units.span
+    return blurred(contiguous(resized(planes, (height // factor, width // factor))), 0.8)
 
 
 def _curve(trusted: Array, other: Array) -> Array:

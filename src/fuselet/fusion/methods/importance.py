@@ -7,13 +7,13 @@ import numpy as np
 
 from fuselet.engine.method import Align, Hybrid
 from fuselet.fusion.methods.background import with_background
+from fuselet.image import Image
 from fuselet.image.filters import pooled, resized
-from fuselet.image.image import Image
+from fuselet.rules import Level, Plan, Rule, Survey
 from fuselet.rules.history import History
-from fuselet.rules.rule import Level, Rule
-from fuselet.rules.survey import Measures, Plan, Survey
+from fuselet.rules.rule import Wrapper
+from fuselet.rules.survey import Measures
 from fuselet.rules.wan import FLOOR, dispersion
-from fuselet.rules.wrapper import Wrapper
 
 WINDOW = 7
 FULL_PERCENTILE = 95  # dividing by the maximum instead leaves lit areas washed out

@@ -7,14 +7,13 @@ import numpy as np
 
 from fuselet.engine.method import Method
 from fuselet.fusion.methods.activities import FAINT, ByLevel, relative_to_mean, steadied_activities
+from fuselet.image import Array, Shape
 from fuselet.image.filters import blurred, resized
-from fuselet.image.windows import Shape
 from fuselet.propagation import propagate
-from fuselet.rules.arithmetic import shares, softmax
+from fuselet.rules import Plan, Survey, shares
+from fuselet.rules.arithmetic import softmax
 from fuselet.rules.history import History
 from fuselet.rules.parameters import Checked, Count, Number, parameter, unit_sum
-from fuselet.rules.survey import Plan, Survey
-from fuselet.runtime.types import Array
 
 SURROUND = 8  # low-pass samples
 
@@ -73,13 +72,9 @@ class Joint(Linked):
     def plan(self, survey: Survey) -> Plan:
         found, noise = steadied_activities(survey, self.filters)
         detail = {level: noise.discounted(values, level) for level, values in found.items()}
-        excess = noise.excess()
-        return Plan(
-            lowpass=self.lowpass(survey, detail),
-            weights=self.decide(relative_to_mean(detail, found, survey.history), survey),
-            gains=excess.gains(found, survey.grid),
-            overshoot=3 * float(excess.sigma.max()),
-        )
+        excess, lowpass = noise.excess(), self.lowpass(survey, detail)
+        weights = self.decide(relative_to_mean(detail, found, survey.history), survey)
+        return Plan(lowpass, {}, weights, excess.gains(found, survey.grid), 3 * float(excess.sigma.max()))
 
     def lowpass(self, survey: Survey, detail: ByLevel) -> Array:
         # The inside of a glare has no detail. Without its brightness as evidence, it turns into a dark hole.

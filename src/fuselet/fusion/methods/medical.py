@@ -9,16 +9,13 @@ from fuselet.engine.method import Align
 from fuselet.fusion.methods.activities import FAINT, relative_to_mean, steadied_activities
 from fuselet.fusion.methods.display import display_blank, display_units, with_neutral_gaps
 from fuselet.fusion.methods.joint import Linked
+from fuselet.image import Image, Shape, Units
 from fuselet.image.filters import blurred
-from fuselet.image.image import Image
 from fuselet.image.lazy import mapped, subsampled
-from fuselet.image.meaning import Units
 from fuselet.image.units import in_units
-from fuselet.image.windows import Shape
-from fuselet.rules.arithmetic import shares
+from fuselet.rules import Plan, Survey, shares
 from fuselet.rules.history import History
 from fuselet.rules.parameters import Number, parameter, unit_sum
-from fuselet.rules.survey import Plan, Survey
 
 HOUNSFIELD = Units(-200, 1200)  # air and fat are black, and bone is white
 

@@ -14,19 +14,17 @@ from fuselet.errors import InputError, require_whole_number
 from fuselet.fusion.methods.activities import FAINT
 from fuselet.fusion.methods.display import display_blank, display_units, with_neutral_gaps
 from fuselet.fusion.methods.joint import Joint, favouring
+from fuselet.image import Array, Image, Lazy, Units, Window
 from fuselet.image.filters import blurred, pooled, quantile, resized, window_max
-from fuselet.image.image import Image
-from fuselet.image.lazy import Lazy, mapped
+from fuselet.image.lazy import mapped
 from fuselet.image.luminance import read_planes
-from fuselet.image.meaning import Units
 from fuselet.image.samples import luminance_shares
 from fuselet.image.units import in_units
-from fuselet.image.windows import Window, strips
+from fuselet.image.windows import strips
+from fuselet.rules import Plan, Survey
 from fuselet.rules.arithmetic import ramp
 from fuselet.rules.history import History
 from fuselet.rules.parameters import Count, Number, parameter, unit_sum
-from fuselet.rules.survey import Plan, Survey
-from fuselet.runtime.types import Array
 
 INFRARED_WORDS = frozenset(["ir", "infrared", "inf", "thermal", "lwir", "mwir", "tir"])
 INFRARED_SPAN = 0.8  # of the display's range, so that the scenery does not outweigh the visible picture's
@@ -56,12 +54,8 @@ class Thermal(Joint):
         infrared, units = _stretched(images[index])
         units = history.units("infrared", units)
         margin = units.span * (1 / INFRARED_SPAN - 1) / 2
-        scales = [
-            Units(units.black - margin, units.white + margin)
-            if k == index
-            else history.units(f"visible {k}", display_units(image))
-            for k, image in enumerate(images)
-        ]
+        scales = [history.units(f"visible {k}", display_units(images[k])) for k in visible if k != index]
+        scales.insert(index, Units(units.black - margin, units.white + margin))
         placed = align([*images[:index], _resized_to(infrared, images[visible[0]]), *images[index + 1 :]], visible[0])
         return in_units(placed, scales), display_blank(placed, [images[k] for k in visible])
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuselet.image.image import Image
+from fuselet.image import Image
 from fuselet.image.lazy import mapped, subsampled
 from fuselet.image.samples import exact_type
 from fuselet.runtime.kernel import kernel

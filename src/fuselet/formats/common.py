@@ -1,10 +1,15 @@
-"""What goes wrong with files, in one line that names them."""
+"""What all readers share: the images that they give, and errors that name the file."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from fuselet.errors import InputError
+from fuselet.image import Image, Stored, Tags
+
+SOFTWARE = "fuselet"  # marks our outputs
 
 
 def damaged(path: Path) -> InputError:
@@ -29,3 +34,11 @@ def decoding(path: Path) -> Iterator[None]:
         raise
     except Exception as error:
         raise damaged(path) from error
+
+
+def in_file(
+    path: Path, pixels: Stored, page: int | None = None, *, tags: Tags | None = None, **description: Any
+) -> Image:
+    """`page` is its place in a file of several."""
+    name = str(path) if page is None else f"{path} (frame {page + 1})"
+    return Image(pixels, tags=replace(tags or Tags(), path=path), name=name, **description)
