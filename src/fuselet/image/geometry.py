@@ -49,6 +49,8 @@ class Geometry:
     """In µm."""
     time: int = 0
     """Its time point in a file of several stacks."""
+    position: int = 0
+    """Likewise, its position of the microscope's stage."""
 
     @property
     def is_placed(self) -> bool:

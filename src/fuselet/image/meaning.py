@@ -35,6 +35,8 @@ class Meaning:
     """False if three channels are not red, green and blue, and should weigh equally."""
     profile: bytes = b""
     """ICC."""
+    cicp: tuple[int, int] | None = None
+    """The primaries and the transfer curve, by their numbers in ITU-T H.273, if the file gives them so."""
     has_alpha: bool = False
     """Whether its file has an alpha channel, even an opaque one."""
     has_channel_axis: bool = True
