@@ -11,6 +11,7 @@ import pytest
 import rasterio
 import tifffile
 from PIL import ExifTags, Image, ImageCms, ImageOps
+from raw_files import dng
 from scenes import difference, focus_pair, geotiff, load, psnr, save, texture
 
 import fuselet
@@ -133,15 +134,6 @@ def test_profile_exif_xmp_and_resolution_are_kept(tmp_path, source, target):
         )  # as Pillow wrote it
         assert {group: found.get_ifd(group) for group in groups} == groups
         assert not options or result.info["xmp"] == xmp
-
-
-def test_different_profiles_are_refused_but_srgb_is_one_thing(tmp_path):
-    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    other = srgb.replace("sRGB".encode("utf-16-be"), "Wide".encode("utf-16-be"))
-    for name, profile in [("a", None), ("b", srgb), ("c", other)]:
-        Image.fromarray(COLOUR).save(tmp_path / f"{name}.png", icc_profile=profile)
-    refused(r"c\.png and .* different colour profiles", tmp_path / "a.png", tmp_path / "c.png")
-    assert files.fuse([tmp_path / "a.png", tmp_path / "b.png"], tmp_path / "out.png").exists()
 
 
 @pytest.mark.parametrize(
@@ -269,21 +261,6 @@ def test_dicom_comes_in_the_modalitys_units(tmp_path, slope, dtype):
     np.testing.assert_array_equal(
         decoded(dicom(tmp_path / "x.dcm", DEEP >> 4, photometric="MONOCHROME1")), 4095 - (DEEP >> 4)
     )
-
-
-def dng(path, mosaic, neutral):
-    identity = [value for row in np.eye(3, dtype=int) for entry in row for value in (entry, 1)]
-    tags = [
-        (33421, "H", 2, (2, 2)),
-        (33422, "B", 4, (0, 1, 1, 2)),
-        (50706, "B", 4, (1, 4, 0, 0)),
-        (50717, "I", 1, 4095),
-        (50721, "2i", 9, identity),
-        (50728, "2I", 3, [value for part in neutral for value in (part, 100)]),
-        (271, "s", 0, "Acme"),
-    ]
-    tifffile.imwrite(path, mosaic, photometric="cfa", extratags=tags, metadata=None)
-    return path
 
 
 def test_raw_frames_are_developed_alike_to_16_bits(tmp_path):

@@ -38,8 +38,8 @@ def pair(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("call", CALLS)
 def test_each_header_is_read_once(monkeypatch, call):
-    opened, original = Counter(), stills.open_images
-    monkeypatch.setattr(stills, "open_images", lambda path, kind: opened.update([str(path)]) or original(path, kind))
+    opened, original = Counter(), stills.headers
+    monkeypatch.setattr(stills, "headers", lambda path, kind: opened.update([str(path)]) or original(path, kind))
     CALLS[call]()
     assert opened == Counter(PAIR)
 

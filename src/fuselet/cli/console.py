@@ -1,12 +1,14 @@
 """Messages, errors and exit statuses."""
 
+import atexit
 import gc
 import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import typer
@@ -16,16 +18,32 @@ from fuselet.runtime import progress
 
 
 def main_of(app: Callable[[], object]) -> None:
-    # The image libraries print their own complaints from C, which would add lines to ours.
-    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    # What libraries have to say about a file would add lines to ours.
+    logging.getLogger().addHandler(logging.NullHandler())
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+        os.environ["PYTHONWARNINGS"] = "ignore"  # for worker processes
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a polite kill cleans up as Ctrl-C does
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would only spin beside ours
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # before any library's, so that it runs after them
     try:
         app()
-    finally:
-        gc.freeze()  # nor is there any point in collecting at exit
+    except SystemExit as end:
+        if isinstance(end.code, int):
+            statuses.append(end.code)
+        raise
+
+
+def _leave(statuses: list[int]) -> None:
+    """Skip taking the interpreter apart, which is slow, and after which OpenImageIO lists what is left of it."""
+    for status in statuses:
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(status)
 
 
 @contextmanager

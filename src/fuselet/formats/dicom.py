@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fuselet.errors import InputError, from_extra
-from fuselet.formats.common import decoding, in_file
+from fuselet.formats import jpeg
+from fuselet.formats.common import damaged, decoding, in_file
 from fuselet.image import Geometry, Image, Stored
 from fuselet.runtime.limits import check_size
 
@@ -40,7 +41,15 @@ def _decode(path: Path, index: int) -> Image:
 
     with decoding(path):
         header = pydicom.dcmread(path, stop_before_pixels=True)
-        stored = pydicom.pixels.pixel_array(path, index=index)
+        syntax = header.file_meta.TransferSyntaxUID
+        is_jpeg = syntax in (pydicom.uid.JPEGBaseline8Bit, pydicom.uid.JPEGExtended12Bit)
+        source: Any = pydicom.dcmread(path) if syntax.is_deflated or is_jpeg else path  # a path lets it read one frame
+        if is_jpeg:
+            if "PixelData" not in source:  # pydicom drops an element that has no end
+                raise damaged(path)
+            count = int(header.get("NumberOfFrames") or 1)
+            jpeg.check(path, pydicom.encaps.get_frame(source.PixelData, index, number_of_frames=count))
+        stored = pydicom.pixels.pixel_array(source, index=index)
         if header.PhotometricInterpretation == "PALETTE COLOR":
             return Image(pydicom.pixels.apply_color_lut(stored, header))
         if header.PhotometricInterpretation == "MONOCHROME1":  # stored with white as the least value

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-BYTE, ASCII, SHORT, LONG, RATIONAL, LONG8 = 1, 2, 3, 4, 5, 16
+BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, LONG8 = 1, 2, 3, 4, 5, 7, 16
 # By type: the bytes in a word, and the words in a value.
 WORDS = dict.fromkeys((1, 2, 6, 7, 129), (1, 1)) | dict.fromkeys((3, 8), (2, 1)) | dict.fromkeys((4, 9, 11, 13), (4, 1))
 WORDS |= dict.fromkeys((5, 10), (4, 2)) | dict.fromkeys((12, 16, 18), (8, 1))
@@ -54,6 +54,13 @@ class Tiff:
                 tag: self._entry(raw) for tag, raw in listed.items() if tag not in unwanted and raw[0] in WORDS
             }
         return found
+
+    def find(self, *route: int) -> bytes:
+        """A tag's data, by way of the tags that point to its directory."""
+        listed = self._first()
+        for tag in route[:-1]:
+            listed = self._listing(int.from_bytes(self._entry(listed[tag]).data, "little"))
+        return self._entry(listed[route[-1]]).data
 
     def add(self, tags: Directory) -> None:
         """Append a new first directory that lists the old one's tags and these."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.formats import camera, dicom, grids, stills, video
+from fuselet.formats import camera, dicom, grids, jpeg, png, profiles, stills, video
 from fuselet.formats.common import naming
 from fuselet.image import Image
 from fuselet.runtime.limits import check_size
@@ -30,6 +30,7 @@ SIGNATURES = {
 _ENDINGS = "avif bmp btf dcm exr gif heic heif hif j2k jfif jp2 jpe jpeg jpg lsm pbm pfm pgm png pnm ppm tif tiff webp"
 PICTURE_SUFFIXES = camera.RAW_SUFFIXES | {f".{name}" for name in _ENDINGS.split()}
 READERS = {"dicom": dicom.open_images, "avif": camera.open_avif, "heic": camera.open_heic, "video": video.open_images}
+READERS |= {"jpeg": jpeg.open_images, "png": png.open_images}
 
 
 def kind_of(path: Path) -> str | None:
@@ -50,12 +51,13 @@ def is_video(path: Path) -> bool:
 def open_images(path: Path) -> list[Image]:
     """The pictures in a file, from its headers alone."""
     kind = kind_of(path)
-    if kind in ("tiff", None) and path.suffix.lower() in camera.RAW_SUFFIXES:
-        images = camera.open_raw(path)
-    elif kind == "tiff":
+    is_raw = path.suffix.lower() in camera.RAW_SUFFIXES
+    if kind == "tiff":
         from fuselet.formats import tiff
 
-        images = tiff.open_images(path)
+        images = tiff.open_raw(path) if is_raw else tiff.open_images(path)
+    elif kind is None and is_raw:
+        images = camera.open_raw(path)
     elif kind is None:
         raise InputError(f"{path} is not an image, or is in an unknown format; save it as TIFF, PNG or JPEG")
     else:
@@ -65,9 +67,13 @@ def open_images(path: Path) -> list[Image]:
 
 
 def as_one_job(images: Sequence[Image]) -> list[Image]:
-    """With RAW frames developed alike, and GeoTIFFs on one grid."""
+    """With RAW frames developed alike, colours in one profile, and GeoTIFFs on one grid."""
     check_size("the job", (1, 1), len(images))
-    return grids.on_one_grid(camera.with_one_white_balance(images))
+    return grids.on_one_grid(in_like_colours(images))
+
+
+def in_like_colours(images: Sequence[Image]) -> list[Image]:
+    return profiles.in_one_profile(camera.with_one_white_balance(images))
 
 
 def open_all(paths: Sequence[Path]) -> list[Image]:

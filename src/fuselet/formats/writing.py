@@ -1,6 +1,6 @@
 """What each output format can hold, and writing it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,10 @@ import OpenImageIO as oiio
 import PIL.Image
 
 from fuselet.errors import InputError, require_whole_number, unknown_name
-from fuselet.formats import geo, stills, tags
+from fuselet.formats import geo, png, stills, tags
 from fuselet.formats.blocks import TILE, Blocks, is_large
-from fuselet.formats.common import SOFTWARE
-from fuselet.image import Array, Image
+from fuselet.formats.common import SOFTWARE, utf8_name
+from fuselet.image import Array, Image, colour
 
 JPEG_SEGMENT = 65500  # bytes: the most EXIF or XMP that it holds
 TYPE_NAMES = {ours: theirs for theirs, ours in stills.DTYPES.items()}
@@ -63,7 +63,10 @@ def format_of(path: Path) -> Format:
 
 def write(path: Path, blocks: Blocks, encoding: Encoding) -> None:
     """A mask is alpha, in the pixels' type, except for a GeoTIFF."""
-    kind, image = format_of(path), blocks.image
+    kind = format_of(path)
+    if kind is BMP or (kind is WEBP and blocks.image.channels == 1):  # a WebP is always in colour
+        blocks = _in_srgb(blocks)
+    image = blocks.image
     if kind is TIFF and image.geometry.place:
         geo.write(path, blocks, encoding.compression)
     elif kind is TIFF and image.tags.stack_format:
@@ -73,11 +76,22 @@ def write(path: Path, blocks: Blocks, encoding: Encoding) -> None:
     elif kind.is_lossy:
         _write_lossy(path, _with_alpha(blocks.whole(), kind), image, encoding.quality)
     else:
-        _write_lossless(path, blocks, encoding.compression)
+        with utf8_name(path) as name:
+            _write_lossless(Path(name), blocks, encoding.compression)
     if kind is TIFF:
         tags.add_to_tiff(path, image)
     elif kind is PNG:
-        tags.add_to_png(path, image)
+        png.add_metadata(path, image)
+
+
+def _in_srgb(blocks: Blocks) -> Blocks:
+    """For a file that cannot say that it is anything else."""
+    image = blocks.image
+    if not image.meaning.colour_space:
+        return blocks
+    profile = colour.profile_of(image.meaning, image.channels)
+    parts = ((window, Image(colour.converted(part.pixels, profile, b""), part.mask)) for window, part in blocks.parts)
+    return replace(blocks, image=image.with_meaning(profile=b"", cicp=None), parts=parts)
 
 
 def _with_alpha(part: Image, kind: Format) -> Array:
@@ -87,14 +101,14 @@ def _with_alpha(part: Image, kind: Format) -> Array:
 def _write_lossy(path: Path, pixels: Array, image: Image, quality: int) -> None:
     kind, blocks = format_of(path), {"exif": tags.exif_block(image), "xmp": image.tags.xmp}
     kept: dict[str, Any] = {name: own for name, own in blocks.items() if kind is not JPEG or len(own) < JPEG_SEGMENT}
-    kept |= {"icc_profile": image.meaning.profile, "dpi": image.geometry.dpi}
+    kept |= {"icc_profile": colour.profile_of(image.meaning, image.channels), "dpi": image.geometry.dpi}
     picture = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     picture.save(path, kind.name, quality=quality, subsampling=0, **{name: own for name, own in kept.items() if own})
 
 
 def _write_lossless(path: Path, blocks: Blocks, compression: str) -> None:
     kind, image = format_of(path), blocks.image
-    (height, width, bands), dpi, profile = image.pixels.shape, image.geometry.dpi, image.meaning.profile
+    (height, width, bands), dpi = image.pixels.shape, image.geometry.dpi
     names = [
         *({1: "Y", 3: "RGB"}.get(bands) or (f"channel{index}" for index in range(bands))),
         *"A" * (blocks.has_mask and kind.alpha),
@@ -109,8 +123,6 @@ def _write_lossless(path: Path, blocks: Blocks, compression: str) -> None:
         hints |= {"XResolution": float(dpi[0]), "YResolution": float(dpi[1]), "ResolutionUnit": "inch"}
     for name, value in (hints | kind.hints).items():
         spec.attribute(name, value)
-    if profile:
-        spec.attribute("ICCProfile", oiio.TypeDesc(f"uint8[{len(profile)}]"), np.frombuffer(profile, np.uint8))
     file: Any = oiio.ImageOutput.create(str(path))
 
     def require(done: bool) -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from fuselet.image.cicp import SRGB, code_points
+
 
 @dataclass(frozen=True)
 class Units:
@@ -70,7 +72,10 @@ class Meaning:
 
     @property
     def colour_space(self) -> bytes:
-        """Equal for profiles that mean the same. No profile means sRGB, of which there are many spellings."""
+        """Equal for descriptions that mean the same, and empty for sRGB, of which there are many spellings."""
+        cicp = code_points(self.cicp or SRGB)
+        if cicp != SRGB:
+            return bytes(cicp)
         text = self.profile.replace(b"\0", b"").lower()
         is_srgb = b"srgb" in text and not any(word in text for word in (b"linear", b"g10", b"p3", b"2020"))
         return b"" if is_srgb else self.profile[128:]  # the header holds only dates and makers

@@ -34,6 +34,17 @@ def native(samples: Array) -> Array:
     return samples.astype(samples.dtype.name, copy=False).view(samples.dtype.name)
 
 
+def stretched(samples: Array, bits: int) -> Array:
+    """Unsigned samples of so many bits, brought in place to their type's full scale by repeating those."""
+    width = 8 * samples.itemsize
+    if samples.dtype.kind == "u" and bits < width:
+        samples <<= width - bits
+        while bits < width:
+            samples |= samples >> bits
+            bits *= 2
+    return samples
+
+
 def luminance_shares(channels: int, rgb: bool = True) -> tuple[float, ...]:
     return RGB if channels == 3 and rgb else (1 / channels,) * channels
 

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from fuselet.errors import InputError
 from fuselet.image.arrays import same_size
+from fuselet.image.colour import is_hdr
 from fuselet.image.gaps import union_of, with_gaps_filled
 from fuselet.image.image import Image
 from fuselet.image.meaning import Units
@@ -19,6 +20,8 @@ from fuselet.image.samples import full_scale, integer_limits
 from fuselet.runtime.types import Array
 
 BITS: dict[int, np.dtype[Any]] = {8: np.dtype(np.uint8), 16: np.dtype(np.uint16), 32: np.dtype(np.float32)}
+EXIF_DETAILS = 0x8769  # the tag of a camera's settings
+FEWEST_LEVELS = 16  # that still make a picture
 
 
 def in_common_units(images: Sequence[Image], units: Units | None = None) -> tuple[list[Image], Image]:
@@ -55,9 +58,7 @@ def common_blank(images: Sequence[Image], units: Units | None = None) -> Image:
 def blank_of(images: Sequence[Image], dtype: np.dtype[Any], units: Units, limits: tuple[float, float]) -> Image:
     """It takes after the first source in colour, and after the first that has a place on the map."""
     colour = [image for image in same_size(images) if not image.is_grey]
-    for image in colour[1:]:
-        if image.meaning.colour_space != colour[0].meaning.colour_space:
-            raise InputError(f"{image.name} and {colour[0].name} have different colour profiles; convert them to one")
+    _require_one_colour_space(colour)
     model, channels = (colour or images)[0], max(image.channels for image in colour or images)
     placed = next((image for image in (model, *images) if image.geometry.place), model)
     profile = model.meaning.profile
@@ -77,25 +78,54 @@ def blank_of(images: Sequence[Image], dtype: np.dtype[Any], units: Units, limits
     return Image(pixels, mask, meaning, geometry, tags, model.name)
 
 
+def _require_one_colour_space(images: Sequence[Image]) -> None:
+    """Files are converted as they are read, where they can be. Floats without a description are not taken for sRGB."""
+    known = [image for image in images if image.dtype.kind != "f" or image.meaning.colour_space]
+    for image in known[1:]:
+        if image.meaning.colour_space != known[0].meaning.colour_space:
+            has_hdr = is_hdr(image.meaning) or is_hdr(known[0].meaning)
+            fault = "are not the same kind of HDR" if has_hdr else "have different colour profiles"
+            raise InputError(f"{image.name} and {known[0].name} {fault}; convert them to one colour space")
+
+
 def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """They take no memory."""
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 def at_bits(blank: Image, bits: int | None) -> Image:
-    """In another type, by full scale. That of a float is 1."""
+    """In another type, by full scale. That of a float is 1, and that of counts made narrower is their sensor's."""
     if bits is None:
         return blank
     if bits not in BITS:
         raise InputError(f"depth must be 8, 16 or 32 (float), not {bits!r}")
     dtype, units = BITS[bits], blank.meaning.units
-    if dtype.kind == "u" and blank.dtype.kind != "u" and not in_unit_range(blank):
+    is_narrowed = dtype.kind == blank.dtype.kind == "u" and dtype.itemsize < blank.dtype.itemsize
+    is_counts = is_narrowed and _holds_counts(blank)
+    sensor_bits = max(bits, 2 * -(-int(units.white).bit_length() // 2)) if is_counts else 0
+    gain = full_scale(dtype) / (2**sensor_bits - 1 if is_counts else full_scale(blank.dtype))
+    is_flattened = is_counts and units.span * gain < FEWEST_LEVELS <= units.span
+    if is_flattened or (dtype.kind == "u" and blank.dtype.kind != "u" and not in_unit_range(blank)):
+        fault = "span too narrow a range to show" if is_flattened else "have no plain meaning"
         raise InputError(
-            f"{blank.dtype.name} values from {units.black:g} to {units.white:g} have no plain "
-            f"meaning in {bits} bits; keep their type, in a TIFF"
+            f"{blank.name}: {blank.dtype.name} values from {units.black:g} to {units.white:g} {fault} "
+            f"in {bits} bits; write a TIFF, and keep their type"
         )
-    meaning = blank.meaning.rescaled(full_scale(dtype) / full_scale(blank.dtype))
+    meaning = blank.meaning.rescaled(gain)
+    meaning = replace(meaning, limits=integer_limits(dtype)) if is_counts else meaning
     return replace(blank, pixels=zeros(blank.pixels.shape, dtype), meaning=meaning)
+
+
+def _holds_counts(blank: Image) -> bool:
+    """Whether values that fill only a corner of their type are a sensor's, and not those of a dark photograph."""
+    meaning, peak = blank.meaning, blank.meaning.units.white / full_scale(blank.dtype)
+    if blank.geometry.place or blank.tags.stack_format:
+        return peak <= 1 / 4
+    if meaning.profile or meaning.cicp:
+        return False
+    if blank.channels == 3 and meaning.rgb:  # no photograph is so dark that it has only 12 of 16 bits
+        return peak <= 1 / 16 and EXIF_DETAILS not in blank.tags.exif
+    return peak <= 1 / 4
 
 
 def in_unit_range(blank: Image) -> bool:
