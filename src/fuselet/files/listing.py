@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fuselet.errors import InputError
 from fuselet.formats.common import naming
+from fuselet.formats.microscope_sets import assembled
 from fuselet.formats.reading import PICTURE_SUFFIXES, open_all
 from fuselet.image import Image
 
@@ -94,7 +95,7 @@ def _is_picture(path: Path) -> bool:
 
 
 def open_sources(given: Paths) -> list[Image]:
-    return without_outputs(open_all(expand(given)), as_paths(given))
+    return assembled(without_outputs(open_all(expand(given)), as_paths(given)))
 
 
 def without_outputs(images: list[Image], named: Sequence[Path] = ()) -> list[Image]:

@@ -21,11 +21,11 @@ class Place:
     rpcs: Any = None
 
     def resampled(self, warp: Array) -> "Place":
-        corners = shifting(0.5, 0.5) @ warp @ shifting(-0.5, -0.5)  # all but RPCs count from a pixel's corner
+        corners = _between_corners(warp)  # all but RPCs count from a pixel's corner
         transform = self.transform and self.transform @ type(self.transform)(*corners[:2].ravel().tolist())
         gcps = [copy(point) for point in self.gcps]
         for point in gcps:
-            point.col, point.row = np.linalg.solve(corners, (point.col, point.row, 1))[:2].tolist()
+            point.col, point.row = _moved((point.col, point.row), corners)
         (across, skew, left), (tilt, down, top), _ = warp.tolist()
         rpcs = None if skew or tilt else copy(self.rpcs)  # they cannot express a turn
         if rpcs:
@@ -51,6 +51,14 @@ class Geometry:
     """Its time point in a file of several stacks."""
     position: int = 0
     """Likewise, its position of the microscope's stage."""
+    size_unit: str = ""
+    """The unit of `pixel_size` instead, if that is not a length."""
+    origin: tuple[float, float] | None = None
+    """The column and row from which ImageJ measures, counted from the picture's corner."""
+    interval: tuple[float, str] | None = None
+    """Between time points, with its unit's symbol."""
+    fps: float | None = None
+    """The rate at which ImageJ plays them."""
 
     @property
     def is_placed(self) -> bool:
@@ -64,8 +72,18 @@ class Geometry:
             place=self.place and self.place.resampled(warp),
             dpi=self.dpi and (self.dpi[0] / across, self.dpi[1] / down),
             pixel_size=self.pixel_size and (self.pixel_size[0] * across, self.pixel_size[1] * down),
+            origin=self.origin and _moved(self.origin, _between_corners(warp)),
         )
 
     def completed_by(self, other: "Geometry") -> "Geometry":
         """With what it does not say taken from another description of the same pixels."""
         return Geometry(**{name: value or getattr(other, name) for name, value in vars(self).items()})
+
+
+def _between_corners(warp: Array) -> Array:
+    return shifting(0.5, 0.5) @ warp @ shifting(-0.5, -0.5)
+
+
+def _moved(point: tuple[float, float], warp: Array) -> tuple[float, float]:
+    x, y, _ = np.linalg.solve(warp, (*point, 1)).tolist()
+    return x, y
