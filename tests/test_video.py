@@ -219,3 +219,20 @@ def test_ctrl_c_keeps_a_playable_part(tmp_path, monkeypatch):
         files.fuse([source, source], tmp_path / "out.mp4")
     assert {path.name for path in tmp_path.iterdir()} == {"a.mp4", "out.partial.mp4"}
     assert len(play(tmp_path / "out.partial.mp4")[1]) == 6
+
+
+@pytest.mark.parametrize("depth", [8, 32])
+def test_overwriting_a_folder_deletes_its_old_frames_and_nothing_else(tmp_path, depth):
+    out, scene = tmp_path / "out", VISIBLE[:48, :64]
+    for name in "abcd":
+        save(tmp_path / f"in/{name}.png", scene)
+    ending = min(files.fuse([tmp_path / "in"] * 2, out, sequence=True, depth=depth).iterdir()).suffix
+    files.fuse([tmp_path / "in/a.png"] * 2, out / "000009.png"), save(out / "000008.png", scene)
+    (out / f"best{ending}").write_bytes((out / f"a{ending}").read_bytes())
+    before, whole = {path.name for path in out.iterdir()}, record(tmp_path / "a.mkv", [scene] * 2)
+    (cut := tmp_path / "b.mkv").write_bytes(whole.read_bytes()[:-500])
+    with pytest.raises(InputError, match="damaged"):
+        files.fuse([cut, cut], out, overwrite=True)
+    assert before <= {path.name for path in out.iterdir()}
+    files.fuse([whole, whole], out, overwrite=True)
+    assert {path.name for path in out.iterdir()} == {f"best{ending}", *(f"00000{k}.png" for k in (1, 2, 8, 9))}

@@ -1,7 +1,11 @@
 """Reading video, through PyAV."""
 
+import errno
+import os
+import re
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -12,12 +16,25 @@ import numpy as np
 
 from fuselet.errors import InputError, from_extra
 from fuselet.formats.common import decoding, in_file
-from fuselet.image import Array, Image, Stored
+from fuselet.formats.video_frames import Display, Form, as_fraction, square_shape, squared
+from fuselet.formats.video_times import Clock
+from fuselet.image import Image, Stored
+from fuselet.image.arrays import as_image
 from fuselet.runtime.limits import check_size
 
-COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
-NEUTRAL = 2  # of 255: chroma this near to none is a codec's noise on a grey picture
-EXACT = "ACCURATE_RND", "FULL_CHR_H_INT", "BILINEAR"
+SIGNATURE = b"|".join(
+    [
+        rb"....(ftyp(?!crx )|moov|mdat|wide|free|skip)",  # MP4, QuickTime
+        rb"\x1a\x45\xdf\xa3|RIFF....AVI[ X]|FLV\x01|OggS|DKIF|YUV4MPEG2|nut/multimedia|\.RMF|DHAV",
+        rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11|\x06\x0e\x2b\x34\x02\x05\x01\x01|\x1f\x07\x00[\x3f\xbf]",  # ASF, MXF, DV
+        rb"(....)?G.{187}(....)?G",  # transport streams
+        rb"\x00{2,3}\x01[\x06\x09\x27\x47\x67\x40\x46\xb0\xb3\xba]",  # bare H.264, H.265 and MPEG; program streams
+    ]
+)
+BROADCASTS = ("mpegts", "mpeg")  # these can be cut and joined anywhere
+UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP)
+ATTACHED_PICTURE = 1 << 10
+SEGMENT = b"\x18\x53\x80\x67"  # the element that holds all of a Matroska file
 
 
 @dataclass(frozen=True)
@@ -25,10 +42,19 @@ class Clip:
     path: Path
     rate: Fraction
     duration: float | None
+    """If its file states one."""
     start: Fraction
     """The time of its first frame in its file, in seconds."""
-    colour: dict[str, int]
+    form: Form
     has_audio: bool
+
+    def image(self, frame: Any) -> Image:
+        own = Display(frame.color_primaries, frame.color_trc)
+        if own.is_tagged and own.cicp != self.form.display.cicp and not frame.format.name.startswith("xyz"):
+            raise InputError(f"{self.path} changes its colour primaries or transfer curve midway; cut it there")
+        with _reading(self.path, f"pixel format ({frame.format.name}) with colour matrix {frame.colorspace}"):
+            image = self.form.image(frame)
+        return as_image(image, str(self.path))
 
 
 def opened(path: Path, mode: str = "r", **options: Any) -> Any:
@@ -37,74 +63,38 @@ def opened(path: Path, mode: str = "r", **options: Any) -> Any:
     return from_extra("av", "video", f"{path}, a video,").open(str(path.absolute()), mode, options=allowed | options)
 
 
-def exactly() -> int:
-    """The scaler's flags for conversions that do not darken the picture by rounding down."""
-    from av.video.reformatter import Interpolation
-
-    return sum(getattr(Interpolation, flag) for flag in EXACT)
-
-
 def open_clip(path: Path) -> Clip:
-    with decoding(path), opened(path) as file:
-        if not file.streams.video:
-            raise InputError(f"{path} holds no pictures")
-        stream = file.streams.video[0]
-        context = stream.codec_context
-        check_size(path, (context.height, context.width))
-        start = (stream.start_time or 0) * stream.time_base
-        if "DURATION" in stream.metadata:  # Matroska's, which counts from zero
-            duration = (
-                sum(float(part) * 60**power for power, part in enumerate(stream.metadata["DURATION"].split(":")[::-1]))
-                - start
-            )
-        else:
-            duration = stream.duration and float(stream.duration * stream.time_base)
-        is_yuv = context.format.name.startswith(("yuv", "nv"))
-        colour = {tag: int(getattr(context, tag)) for tag in COLOUR_TAGS} if is_yuv else {}
-        rate = stream.average_rate or stream.guessed_rate or Fraction(25)
-        return Clip(path, rate, duration, start, colour, bool(file.streams.audio))
+    with _reading(path), opened(path) as file:
+        stream = _pictures_in(path, file)
+        clock = _clock_of(stream)
+        _, first = next(_decoded(path, stream, clock))
+        form = Form.of(first, stream)
+        check_size(path, square_shape(form.shape, form.display.sample_aspect_ratio))
+        end = _stated_end(stream)
+        duration = float(end - clock.origin) if end else None
+        return Clip(path, _rate_of(stream), duration, clock.origin, form, bool(file.streams.audio))
 
 
 def timed_frames(clip: Clip) -> Iterator[tuple[Fraction, Any]]:
     """Seconds from the start, and the frame as it was decoded."""
-    time, count = Fraction(0), 0
-    with opened(clip.path) as file:
-        stream = file.streams.video[0]
-        stream.codec_context.options = {"err_detect": "explode"}
-        try:
-            for count, frame in enumerate(file.decode(stream), 1):
-                time = (count - 1) / clip.rate if frame.pts is None else frame.pts * stream.time_base - clip.start
-                if frame.is_corrupt:
-                    break
-                yield time, frame
-            else:
-                if count and time + 3 / clip.rate >= min(clip.duration or 0, (stream.frames or 2**40) / clip.rate):
-                    return
-        except from_extra("av", "video", "video").FFmpegError:
-            pass
-    raise InputError(f"{clip.path} is truncated or damaged at {float(time):.2f} s")
-
-
-def pixels_of(frame: Any) -> Array:
-    """Upright (H, W, 1) or (H, W, 3) pixels of 8 or 16 bits."""
-    deep, name = frame.format.components[0].bits > 8, frame.format.name
-    if name.startswith("gray") or _is_neutral(frame):
-        pixels = frame.to_ndarray(format="gray16le" if deep else "gray", dst_color_range="JPEG")[..., None]
-        pixels = pixels if name.startswith("gray") else np.broadcast_to(pixels, (*pixels.shape[:2], 3))
-    else:
-        pixels = frame.to_ndarray(format="rgb48le" if deep else "rgb24", interpolation=exactly())
-    return np.rot90(pixels, round(frame.rotation / 90))
+    with _reading(clip.path), opened(clip.path) as file:
+        stream = _pictures_in(clip.path, file)
+        yield from _decoded(clip.path, stream, _clock_of(stream))
 
 
 def open_images(path: Path) -> list[Image]:
-    """A video as a stack's frames."""
+    """A video as a stack's frames, in square pixels."""
     clip = open_clip(path)
-    with decoding(path), opened(path) as file:
-        count = sum(packet.size > 0 and not packet.is_discard for packet in file.demux(video=0))
+    with _reading(path), opened(path) as file:
+        stream = _pictures_in(path, file)
+        count = sum(packet.size > 0 and not packet.is_discard for packet in file.demux(stream))
     check_size(path, (1, 1), count)
-    cursor = _Cursor(clip)
-    first = cursor.read(0).pixels
-    return [in_file(path, Stored(first.shape, first.dtype, partial(cursor.read, k)), k) for k in range(count)]
+    if not file.format.name.startswith("mov,"):  # elsewhere a packet need not be a frame
+        count = sum(1 for _ in timed_frames(clip))
+    form, cursor = clip.form, _Cursor(clip)
+    shape = (*square_shape(form.shape, form.display.sample_aspect_ratio), 1 if form.is_grey else 3)
+    frames = (Stored(shape, np.dtype(form.dtype), partial(cursor.read, k)) for k in range(count))
+    return [in_file(path, pixels, k, meaning=form.meaning) for k, pixels in enumerate(frames)]
 
 
 class _Cursor:
@@ -125,14 +115,107 @@ class _Cursor:
                 self._recent = {number: frame for number, frame in self._recent.items() if 0 < self._next - number < 16}
                 self._recent[self._next] = found[1]
                 self._next += 1
-            return Image(pixels_of(self._recent[index]))
+            image = squared(self._clip.image(self._recent[index]), self._clip.form.display.sample_aspect_ratio)
+        return Image(image.pixels, image.mask)
 
 
-def _is_neutral(frame: Any) -> bool:
-    if not frame.format.name.startswith("yuv") or frame.format.components[0].bits != 8 or len(frame.planes) < 3:
-        return False
-    chroma = (
-        np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]
-        for plane in frame.planes[1:3]
-    )
-    return all(values.min() >= 128 - NEUTRAL and values.max() <= 128 + NEUTRAL for values in chroma)
+@contextmanager
+def _reading(path: Path, feature: str = "feature of its format") -> Iterator[None]:
+    """Tell what FFmpeg cannot do from damage."""
+    av = from_extra("av", "video", f"{path}, a video,")
+    with decoding(path):
+        try:
+            yield
+        except (av.FFmpegError, OSError) as error:
+            if not _is_unsupported(error):
+                raise
+            raise InputError(f"{path} uses a {feature} that is not supported; convert the video") from error
+
+
+def _is_unsupported(error: Any) -> bool:
+    import av
+
+    return isinstance(error, av.error.PatchWelcomeError | av.error.DecoderNotFoundError) or error.errno in UNSUPPORTED
+
+
+def _pictures_in(path: Path, file: Any) -> Any:
+    """The first stream of them that is not a cover."""
+    stream = next((own for own in file.streams.video if not own.disposition & ATTACHED_PICTURE), None)
+    if stream is None:
+        raise InputError(f"{path} holds no pictures" + ", only sound and no video" * bool(file.streams.audio))
+    context = stream.codec_context
+    if context is None:
+        raise InputError(f"{path} uses an unknown or unsupported video codec; convert it to H.264 or FFV1")
+    check_size(path, (context.height, context.width))
+    if context.name == "h264":
+        # It marks damaged frames itself, but on one thread only. To "explode" would refuse cameras' odd side notes.
+        context.thread_count = 1
+    else:
+        context.options = {"err_detect": "crccheck+explode"}
+    return stream
+
+
+def _rate_of(stream: Any) -> Fraction:
+    # A bare stream's average is FFmpeg's default, whatever its headers say.
+    rates = stream.average_rate, stream.guessed_rate
+    return next(filter(None, map(as_fraction, rates[::-1] if stream.start_time is None else rates)), Fraction(25))
+
+
+def _clock_of(stream: Any) -> Clock:
+    return Clock(as_fraction(stream.time_base), 1 / _rate_of(stream), stream.container.format.name in BROADCASTS)
+
+
+def _stated_end(stream: Any) -> Fraction | None:
+    """In the file's time. FFmpeg's estimates say nothing of whether the file is whole, so they do not count."""
+    file, unit = stream.container, as_fraction(stream.time_base)
+    kind = file.format.name.partition(",")[0]
+    if kind == "matroska" and (found := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))):
+        end = 3600 * int(found[1]) + 60 * int(found[2]) + Fraction(found[3])
+        return min(end, Fraction(file.duration or 0, 10**6))  # the tag may be left from a longer original
+    if kind in ("matroska", "flv") and len(file.streams) == 1:
+        return Fraction(file.duration or 0, 10**6)
+    length = {"avi": stream.frames < 2**30 and stream.frames, "mov": stream.duration, "mxf": stream.duration}.get(kind)
+    return ((stream.start_time or 0) + length) * unit if length else None
+
+
+def _decoded(path: Path, stream: Any, clock: Clock) -> Iterator[tuple[Fraction, Any]]:
+    import av
+
+    file, unit = stream.container, as_fraction(stream.time_base)
+    time, has_key, is_damaged, packets, reached = None, False, False, 0, 0
+    for packet in file.demux(stream):
+        has_key |= packet.is_keyframe  # a recording may start before its first key frame
+        packets += packet.size > 0
+        reached = max(reached, (packet.pts or packet.dts or 0) + (packet.duration or 0))
+        clock.note(packet)
+        try:
+            frames = packet.decode()
+            is_damaged = packet.is_corrupt and file.format.name not in BROADCASTS
+        except av.FFmpegError as error:
+            if isinstance(error, MemoryError) or _is_unsupported(error):
+                raise
+            frames, is_damaged = [], True
+        if is_damaged := is_damaged or any(frame.is_corrupt for frame in frames):
+            if has_key or time is not None:
+                break
+            continue
+        for frame in frames:
+            yield (time := clock.time_of(frame)), frame
+    is_short = not 0 < stream.frames <= packets and reached * unit + 2 / _rate_of(stream) < (_stated_end(stream) or 0)
+    if file.format.name.startswith("matroska"):
+        is_short = _is_cut_off(path, is_short)
+    if time is None or is_damaged or is_short:
+        raise InputError(f"{path} is truncated or damaged at {float(time or 0):.2f} s")
+
+
+def _is_cut_off(path: Path, seems_short: bool) -> bool:
+    """Matroska need not say how long its last frame lasts, and FFmpeg only logs that the file ends too soon."""
+    with path.open("rb") as file:
+        start, size = file.read(256), file.seek(-16, os.SEEK_END) + 16
+        if seems_short and not any(file.read()):  # room that a download never filled
+            return True
+    at = start.find(SEGMENT) + len(SEGMENT)
+    width = 9 - start[at].bit_length()  # a size's leading zeros give its length
+    unknown = (1 << 7 * width) - 1
+    stated = int.from_bytes(start[at : at + width]) & unknown
+    return SEGMENT in start and stated != unknown and at + width + stated > size

@@ -1,20 +1,25 @@
 """Writing video, through PyAV."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fuselet.formats.video import Clip, exactly, opened
+from fuselet.errors import InputError
+from fuselet.formats.video import Clip, opened
+from fuselet.formats.video_frames import HDR_CURVES, PIXEL_FORMATS, Display, as_fraction, cicp_of, exactly, filtered
+from fuselet.formats.video_sound import Sound, seconds, sound_packets
 from fuselet.formats.writing import Format
-from fuselet.runtime.types import Array
+from fuselet.image import Array, Image
+from fuselet.image.samples import as_type, full_scale, opacity_of
 
 TICKS = 90_000  # in a second
-BT709 = {"color_range": 1, "colorspace": 1, "color_primaries": 1, "color_trc": 1}
+BT2020 = 9
+FULL_RANGE = 2
+FIELDS = {"tff": "tt", "bff": "bb"}
 
 logger = logging.getLogger(__name__)
 
@@ -23,55 +28,61 @@ logger = logging.getLogger(__name__)
 class Codec:
     format: Format
     video: str
-    audio: str
-    """For sound that cannot be copied as it is."""
-    copies: tuple[str, ...] | None
-    """The sound codecs that can; None for any."""
+    sound: Sound
 
 
-H264 = Codec(Format("H.264", ("uint8",), (1, 3), 16384, is_lossy=True), "libx264", "aac", ("aac", "mp3"))
-VP9 = Codec(Format("VP9", ("uint8",), (1, 3), 16384, is_lossy=True), "libvpx-vp9", "libopus", ("opus", "vorbis"))
-FFV1 = Codec(Format("FFV1", ("uint8", "uint16"), (1, 3), 16384), "ffv1", "flac", None)
-CODECS = {".mp4": H264, ".m4v": H264, ".mov": H264, ".webm": VP9, ".mkv": FFV1}
-LOSSLESS_PIXELS = {(1, 1): "gray", (2, 1): "gray16le", (1, 3): "bgr0", (2, 3): "gbrp16le"}  # by bytes and channels
-GIVEN_PIXELS = {(1, 1): "gray", (2, 1): "gray16le", (1, 3): "rgb24", (2, 3): "rgb48le"}
+H264 = Codec(Format("H.264", ("uint8",), (1, 3), 16384, is_lossy=True), "libx264", Sound("aac mp3", "aac"))
+VP9 = Codec(Format("VP9", ("uint8",), (1, 3), 16384, is_lossy=True), "libvpx-vp9", Sound("opus vorbis", "libopus"))
+FFV1 = Codec(
+    Format("FFV1", ("uint8", "uint16"), (1, 3), 16384),
+    "ffv1",
+    Sound("aac ac3 alac dts eac3 flac mp2 mp3 opus pcm_f32le pcm_s16le pcm_s32le vorbis", "pcm_s24le", True),
+)
+CODECS = {".mp4": H264, ".m4v": replace(H264, sound=Sound("aac", "aac")), ".mov": H264, ".webm": VP9, ".mkv": FFV1}
+LOSSLESS_PIXELS = {"uint8": ("gray", "bgr0", "bgra"), "uint16": ("gray16le", "gbrp16le", "gbrap16le")}
 
 
 class VideoWriter:
-    """The first frame sets the size. `close` leaves a playable file of the frames so far."""
+    """The first frame sets the size and any colour description. `close` leaves a playable file of the frames so far."""
 
-    def __init__(self, path: Path, rate: Fraction, colour: dict[str, int], sound: Clip | None, quality: int) -> None:
-        self.codec, self.rate, self.quality = CODECS[path.suffix.lower()], rate, quality
-        self.colour = colour or BT709
-        self.file = opened(path, "w", **({"movflags": "+faststart"} if self.codec is H264 else {}))
-        self.stream: Any = self.file.add_stream(self.codec.video, rate)
-        self.sound = _sound_packets(sound, self.file, self.codec) if sound else iter(())
+    def __init__(
+        self, path: Path, name: Path, rate: Fraction, display: Display, sound: Clip | None, quality: int
+    ) -> None:
+        """`name` is what errors call it."""
+        self.codec, self.name = CODECS[path.suffix.lower()], name
+        self.rate, self.display, self.quality = rate, display, quality
+        self.is_h264, self.has_alpha = self.codec.video == H264.video, False
+        self.file = opened(path, "w", **({"movflags": "+faststart"} if self.is_h264 else {}))
+        self.stream: Any = self.file.add_stream(self.codec.video, rate.limit_denominator(TICKS))
+        self.sound = sound_packets(sound, self.file, self.codec.sound) if sound else iter(())
         self.waiting = next(self.sound, None)
         self.count, self.end = 0, Fraction(0)
 
-    def write(self, pixels: Array, time: Fraction) -> None:
+    def write(self, image: Image, time: Fraction) -> None:
         import av
 
-        pixels = np.atleast_3d(pixels)
-        kind, lossless = (pixels.itemsize, pixels.shape[2]), self.codec is FFV1
-        if self.codec is H264 and any(odd := [side % 2 for side in pixels.shape[:2]]):
-            if not self.count:
-                logger.info("H.264 needs even sizes, so the last row or column is repeated; .mkv keeps the size")
-            pixels = np.pad(pixels, ((0, odd[0]), (0, odd[1]), (0, 0)), mode="edge")
         if not self.count:
-            self._set_up(pixels.shape, LOSSLESS_PIXELS[kind] if lossless else "yuv420p")
+            self._set_up(image)
+        if cicp_of(*image.meaning.cicp or (1, 1)) != self.display.cicp:
+            raise InputError(f"{image.name} has another colour description than the frames before it; convert it")
+        pixels, context = self._pixels_of(image), self.stream.codec_context
+        given = PIXEL_FORMATS[pixels.dtype.name][(1, 3, 4).index(pixels.shape[2])]
         frame: Any = av.VideoFrame.from_ndarray(
-            np.ascontiguousarray(pixels if kind[1] == 3 else pixels[..., 0]), GIVEN_PIXELS[kind]
+            np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), given
         )
-        if not lossless:
-            frame.colorspace, frame.color_range = self.colour["colorspace"], 2
+        if self.codec is not FFV1:
+            frame.colorspace, frame.color_range = context.colorspace, FULL_RANGE
             frame = frame.reformat(
-                format="yuv420p", dst_color_range=self.colour["color_range"] or 1, interpolation=exactly()
+                format=context.pix_fmt,
+                dst_color_range=context.color_range or 1,
+                interpolation=exactly(pixels.itemsize > 1),
             )
         frame.pts, frame.time_base = round(time * TICKS), Fraction(1, TICKS)
+        if self.display.first_field:
+            frame = filtered(frame, "setfield", self.display.first_field)
         self._mux(self.stream.encode(frame))
         self.count, self.end = self.count + 1, time + 1 / self.rate
-        while self.waiting is not None and self.waiting.pts * self.waiting.time_base < self.end:
+        while self.waiting is not None and seconds(self.waiting) < self.end:
             self.file.mux(self.waiting)
             self.waiting = next(self.sound, None)
 
@@ -82,42 +93,48 @@ class VideoWriter:
         finally:
             self.file.close()
 
+    def _pixels_of(self, image: Image) -> Array:
+        """With alpha if the video has it, and of the video's size."""
+        pixels, context = image.pixels, self.stream.codec_context
+        if self.has_alpha:
+            opacity = np.ones(1) if image.mask is None else opacity_of(image.mask).max(axis=2, keepdims=True)
+            alpha = np.broadcast_to(as_type(opacity * full_scale(image.dtype), image.dtype), (*image.shape, 1))
+            pixels = np.dstack([np.broadcast_to(pixels, (*image.shape, 3)), alpha])
+        elif image.meaning.has_alpha and image.mask is not None and opacity_of(image.mask).min() < 1:
+            raise InputError(
+                f"{self.name} cannot hold the transparency (alpha) of frame {self.count + 1}; write "
+                f"{'' if self.codec is FFV1 else 'an .mkv, or '}a folder of frames"
+            )
+        padding = (0, context.height - image.shape[0]), (0, context.width - image.shape[1]), (0, 0)
+        return pixels if image.shape == (context.height, context.width) else np.pad(pixels, padding, mode="edge")
+
     def _mux(self, packets: list[Any]) -> None:
         for packet in packets:
-            packet.duration = round(1 / (self.rate * packet.time_base))
+            packet.duration = round(1 / (self.rate * as_fraction(packet.time_base)))
             self.file.mux(packet)
 
-    def _set_up(self, shape: tuple[int, ...], pixel_format: str) -> None:
-        context = self.stream.codec_context
-        context.height, context.width, context.pix_fmt = shape[0], shape[1], pixel_format
-        context.time_base = self.stream.time_base = Fraction(1, TICKS)
+    def _set_up(self, image: Image) -> None:
+        context, display, (height, width) = self.stream.codec_context, self.display, image.shape
+        if (cicp := cicp_of(*image.meaning.cicp or (1, 1))) != display.cicp:
+            primaries, curve = cicp or (1, 1)
+            matrix = BT2020 if primaries == BT2020 else 1
+            display = replace(display, color_primaries=primaries, color_trc=curve, colorspace=matrix)
+        if self.codec is VP9 or (self.is_h264 and height % 4):  # neither can be coded as fields
+            display = replace(display, first_field="")
+        options = {"field_order": FIELDS[display.first_field], "flags": "+ildct"} if display.first_field else {}
         if self.codec is FFV1:
-            context.color_range = 2
-            return
-        for tag, value in self.colour.items():
-            setattr(context, tag, value)
-        speed = {"preset": "veryfast"} if self.codec is H264 else {"deadline": "realtime", "cpu-used": "6", "b": "0"}
-        context.options = {"crf": str(round(51 - 0.35 * self.quality)), **speed}
-
-
-def _sound_packets(clip: Clip, output: Any, codec: Codec) -> Iterator[Any]:
-    """The clip's sound on the result's clock: copied if it can be, and otherwise encoded anew."""
-    with opened(clip.path) as file:
-        source = file.streams.audio[0]
-        context = source.codec_context
-        copied = codec.copies is None or context.codec.canonical_name in codec.copies
-        layout = context.layout.name if context.channels > 2 else ("mono", "stereo")[context.channels - 1]
-        stream = (
-            output.add_stream_from_template(source) if copied else output.add_stream(codec.audio, 48000, layout=layout)
-        )
-        for packet in file.demux(source):
-            if copied:
-                packets = [packet] if packet.pts is not None else []
-            else:
-                frames = packet.decode() + ([] if packet.size else [None])
-                packets = [encoded for frame in frames for encoded in stream.encode(frame)]
-            for own in packets:
-                shift = round(clip.start / own.time_base)
-                own.dts = (own.pts if own.dts is None else own.dts) - shift
-                own.stream, own.pts = stream, own.pts - shift
-                yield own
+            self.has_alpha, display = image.meaning.has_alpha, replace(display, colorspace=2, color_range=FULL_RANGE)
+            context.pix_fmt = LOSSLESS_PIXELS[image.dtype.name][2 if self.has_alpha else image.channels // 3]
+        else:
+            # Eight bits can show steps on an HDR screen, but PyAV's VP9 encoder has no more.
+            is_deep = self.is_h264 and display.color_trc in HDR_CURVES and image.dtype != np.uint8
+            context.pix_fmt = "yuv420p10le" if is_deep else "yuv420p"
+            speed = {"preset": "veryfast"} if self.is_h264 else {"deadline": "realtime", "cpu-used": "6", "b": "0"}
+            options |= {"crf": str(round(51 - 0.35 * self.quality)), **speed}
+        if self.is_h264 and (height % 2 or width % 2):
+            logger.info("H.264 needs even sizes, so the last row or column is repeated; .mkv keeps the size")
+            height, width = height + height % 2, width + width % 2
+        context.height, context.width, context.options, self.display = height, width, options, display
+        context.time_base = self.stream.time_base = Fraction(1, TICKS)
+        for name in ("color_primaries", "color_trc", "colorspace", "color_range", "sample_aspect_ratio"):
+            setattr(context, name, getattr(display, name))
