@@ -10,6 +10,7 @@ from xml.etree.ElementTree import fromstring
 import numpy as np
 import pytest
 import tifffile
+from PIL import ImageCms
 from scenes import save, texture
 
 from fuselet import InputError, files
@@ -136,7 +137,9 @@ def test_a_preset_drops_the_calibration():
 
 
 def test_tables_are_kept_and_ranges_follow_the_depth():
-    imagej(pixels=[GREY, GREY], axes="CYX", mode="composite", LUTs=[RAMP, RAMP[[1, 0, 2]]], Ranges=(0, 514, 257, 2570))
+    imagej(
+        pixels=[GREY * 16] * 2, axes="CYX", mode="composite", LUTs=[RAMP, RAMP[[1, 0, 2]]], Ranges=(0, 514, 257, 2570)
+    )
     _, header, _ = stacked(depth=8)
     assert (header["mode"], header["Ranges"]) == ("composite", pytest.approx((0, 2, 1, 10)))
     assert "cf" not in header
@@ -385,3 +388,11 @@ def test_a_folder_of_photos_does_not_load_tifffile():
         save(Path(f"set/{name}.jpg"), COLOUR)
     code = "import sys, fuselet.files.listing as l; l.open_sources('set'); sys.exit('tifffile' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_colour_stack_keeps_its_profile():
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    tifffile.imwrite("in.tif", np.array([COLOUR] * 2), ome=True, iccprofile=profile, metadata={"axes": "ZYXS"})
+    np.testing.assert_array_equal(stacked()[0], COLOUR)
+    with tifffile.TiffFile("out.tif") as file:
+        assert file.pages[0].iccprofile == profile

@@ -15,7 +15,7 @@ from fuselet.formats.common import SOFTWARE, damaged, decoding, in_file, naming
 from fuselet.formats.microscope_sets import SetTags
 from fuselet.formats.planes import Layout, Plane, joined
 from fuselet.formats.stack_writing import write
-from fuselet.image import Array, Geometry, Image, Meaning, Tags
+from fuselet.image import Array, Geometry, Image, Meaning, Tags, colour
 from fuselet.runtime.limits import check_size
 
 __all__ = ["open_images", "read_page", "require_codec", "write"]
@@ -173,7 +173,8 @@ def _meaning(
 ) -> Meaning:
     """The scale follows the result's values, and `kept` remembers it as it was."""
     kept = kept | {"scale": line[0], "samples": layout.samples if is_colour else 1}
-    return Meaning(is_colour, page.iccprofile or b"", bands={"scales": line[:1], "offsets": line[1:]}, channels=kept)
+    bands = {"scales": line[:1], "offsets": line[1:]}
+    return replace(colour.described(page.iccprofile or b""), rgb=is_colour, bands=bands, channels=kept)
 
 
 def _frames(planes: Array, axes: str, meaning: Meaning, geometry: Geometry, tags: Tags) -> list[Image]:

@@ -46,7 +46,7 @@ def write(path: Path, blocks: Blocks, compression: str) -> None:
     if shape[4] > 1:
         options |= {"planarconfig": "contig"} | ({"extrasamples": ["unassalpha"]} if blocks.has_mask else {})
     stored = shape if shape[4] > 1 else shape[:4]
-    options |= {"metadata": header | {"axes": "TCYXS"[: len(stored)]}, "iccprofile": image.meaning.profile or None}
+    options |= {"metadata": header | {"axes": "TCYXS"[: len(stored)]}}
     runs = _runs(blocks, shape, line)
     if is_raw:
         placed: Any = tifffile.imwrite(path, shape=stored, dtype=dtype, returnoffset=True, **options)
