@@ -107,6 +107,11 @@ def test_an_avif_keeps_its_profile_alpha_and_orientation(tmp_path, orientation):
     assert difference(np.array(result), np.array(ImageOps.exif_transpose(Image.open(path)))).mean() < 0.5
 
 
+def test_an_animated_avif_gives_its_first_frame(tmp_path):
+    Image.fromarray(PICTURE).save(path := tmp_path / "a.avif", append_images=[Image.fromarray(~PICTURE)], speed=10)
+    assert difference(shown(twice(path, "out.png")), np.array(Image.open(path))).mean() < 0.5
+
+
 def test_a_heic_keeps_its_primaries(tmp_path):
     heif = pytest.importorskip("pillow_heif").from_pillow(Image.fromarray(PICTURE))
     heif.save(path := tmp_path / "a.heic", quality=-1, chroma=444, color_primaries=12, transfer_characteristics=13)

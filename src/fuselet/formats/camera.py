@@ -87,15 +87,16 @@ def open_avif(path: Path) -> list[Image]:
         stored, file = AvifImageFile(stream), _heif(path)
     exif, header = stored.info.get("exif"), _header(file)
     header = replace(header, shape=(*stored.size[::-1], header.shape[2]), orientation=orientation_in(exif))
-    read = partial(_decode_avif, path, file.info["bit_depth"], header.shape[2])
+    read = partial(_decode_avif, path, file.info["bit_depth"], header.shape[2], stored.n_frames > 1)
     return [stills.image_of(path, header, read, from_blocks(exif, stored.info.get("xmp")))]
 
 
-def _decode_avif(path: Path, bits: int, channels: int) -> Image:
+def _decode_avif(path: Path, bits: int, channels: int, is_animated: bool) -> Image:
     import imagecodecs
 
     with decoding(path):
-        pixels = stretched(np.atleast_3d(imagecodecs.avif_decode(path.read_bytes(), 0)), bits)
+        pixels = imagecodecs.avif_decode(path.read_bytes())  # asked for one frame of several, it overruns its buffer
+    pixels = stretched(np.atleast_3d(pixels[0].copy() if is_animated else pixels), bits)
     image = stills.without_alpha(pixels, {2: 1, 4: 3}.get(pixels.shape[2]))
     return Image(image.pixels[..., :channels], image.mask)
 

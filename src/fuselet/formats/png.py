@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from fuselet.errors import InputError
 from fuselet.formats import stills
 from fuselet.formats.common import damaged, decoding
 from fuselet.formats.tags import EXIF_PREFIX, exif_block, read_tags
@@ -18,12 +19,15 @@ from fuselet.image.cicp import SRGB, code_points
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 COLOUR_CHUNKS = (b"cICP", b"iCCP", b"sRGB", b"gAMA", b"cHRM")
+LONGEST_SIDE = 1_000_000  # for libpng
 UNIT = 100_000  # of gAMA and cHRM
 
 
 def open_images(path: Path) -> list[Image]:
     with decoding(path), path.open("rb") as file:
         chunks = dict(_leading_chunks(path, file))
+        if max(struct.unpack_from(">II", chunks[b"IHDR"])) > LONGEST_SIDE:
+            raise InputError(f"{path} is too large for a PNG, with a side of over {LONGEST_SIDE:,} pixels; use TIFF")
         (header,) = stills.headers(path, "png")
         header = replace(header, meaning=_meaning(chunks, header.meaning.profile, header.shape[2]))
     return [stills.image_of(path, header, partial(_decode, path), read_tags(path, "png"))]

@@ -38,7 +38,7 @@ class Format:
 TIFF = Format("TIFF", None, None)
 JPEG = Format("JPEG", ("uint8",), (1, 3), 65500, alpha=False, is_lossy=True)
 # Run lengths of left differences: as small as the default on photographs, and 14 times as fast.
-PNG = Format("PNG", ("uint8", "uint16"), (1, 3), 1_000_000, {"compression": "rle", "png:filter": 16})
+PNG = Format("PNG", ("uint8", "uint16"), (1, 3), png.LONGEST_SIDE, {"compression": "rle", "png:filter": 16})
 WEBP = Format("WebP", ("uint8",), (1, 3), 16383, is_lossy=True)
 BMP = Format("BMP", ("uint8",), (1, 3), 32767, alpha=False)
 FORMATS = {".tif": TIFF, ".tiff": TIFF, ".png": PNG, ".jpg": JPEG, ".jpeg": JPEG, ".webp": WEBP, ".bmp": BMP}
