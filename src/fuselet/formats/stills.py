@@ -37,7 +37,7 @@ class Header:
 def open_images(path: Path, kind: str) -> list[Image]:
     found, tags = headers(path, kind), read_tags(path, kind)
     return [
-        image_of(path, header, partial(decode, path, kind, page), tags, page if len(found) > 1 else None)
+        image_of(path, header, partial(read_page, path, kind, page), tags, page if len(found) > 1 else None)
         for page, header in enumerate(found)
     ]
 
@@ -51,14 +51,14 @@ def image_of(
     step = -1 if 5 <= header.orientation <= 8 else 1
     across, down = header.dpi[::step]
     shape = (*header.shape[:2][::step], header.shape[2])
-    pixels = Stored(shape, header.dtype, partial(_finished, path, header, read), windows)
+    pixels = Stored(shape, header.dtype, partial(_decode, path, header, read), windows)
     is_true = header.meaning.profile[16:20] == (b"RGB " if shape[2] == 3 else b"GRAY")
     meaning = header.meaning if is_true else replace(header.meaning, profile=b"")
     geometry = Geometry(dpi=(across, down) if across > 0 and down > 0 else None)
     return in_file(path, pixels, page, tags=tags, meaning=meaning, geometry=geometry)
 
 
-def _finished(path: Path, header: Header, read: Callable[[], Image]) -> Image:
+def _decode(path: Path, header: Header, read: Callable[[], Image]) -> Image:
     stored = read()
     with decoding(path):
         pixels = colour.from_inks(stored.pixels, header.meaning.profile) if header.is_cmyk else stored.pixels
@@ -95,7 +95,7 @@ def headers(path: Path, kind: str) -> list[Header]:
     return found
 
 
-def decode(path: Path, kind: str, page: int) -> Image:
+def read_page(path: Path, kind: str, page: int) -> Image:
     with _opened(path) as file:
         spec = oiio.ImageSpec(file.spec(page, 0))
         pixels = file.read_image(page, 0, 0, spec.nchannels, "unknown")

@@ -64,7 +64,7 @@ def _plain_images(path: Path, pages: list[Any]) -> list[Image]:
     images = []
     for index, page in enumerate(pages):
         header = _header(path, page)
-        decode = partial(stills.decode, path, "tiff") if _needs_openimageio(page) else partial(_decode, path)
+        decode = partial(stills.read_page, path, "tiff") if _needs_openimageio(page) else partial(_decode, path)
         place = index if len(pages) > 1 else None
         images.append(
             stills.image_of(path, header, partial(decode, page.index), tags, place, window_decoder(path, page))
