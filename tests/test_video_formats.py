@@ -1,5 +1,6 @@
 """Pixel formats, codecs and containers, made by the ffmpeg program and compared with what it makes of them."""
 
+import io
 import json
 import re
 import shutil
@@ -8,9 +9,11 @@ import subprocess
 from pathlib import Path
 
 import av
+import imagecodecs
 import numpy as np
 import PIL.Image
 import pytest
+from PIL import ImageCms
 from scenes import blur, save, texture
 
 from fuselet import InputError, files
@@ -162,6 +165,15 @@ def test_a_cut_off_file_is_refused(name):
         decoded(name)
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "ffv1 -level 3"), ("a.ts", "libx264"), ("a.mp4", "libx264")])
+def test_a_bad_sector_is_refused(name, codec):
+    data = bytearray(make(name, f"-f lavfi -i testsrc2=s=128x96:d=1 -c:v {codec}").read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 512] = bytes(512)
+    Path(name).write_bytes(data)
+    with pytest.raises(InputError, match="truncated or damaged"):
+        decoded(name)
+
+
 def test_a_last_frame_that_lasts_long_is_not_damage():
     data = make("a.mkv", SCENE).read_bytes().replace(b"00:00:00.3", b"00:00:09.3")
     Path("a.mkv").write_bytes(data.replace(struct.pack(">d", 300), struct.pack(">d", 9300)))
@@ -230,6 +242,17 @@ def test_still_pictures_get_square_pixels():
     for name in ("out/000001.png", "out.png", "mixed/000001.png"):
         with PIL.Image.open(name) as picture:
             assert picture.size == (96, 48)
+
+
+def test_a_sequences_profile_is_kept_in_a_folder_and_converted_for_a_video():
+    Path("in").mkdir()
+    profile = imagecodecs.cms_profile("adobergb")
+    for name in ("in/1.png", "in/2.png"):
+        PIL.Image.new("RGB", (64, 48), (90, 160, 70)).save(name, icc_profile=profile)
+    with PIL.Image.open(twice("in", "out", sequence=True) / "2.png") as frame:
+        assert frame.info["icc_profile"] == profile and frame.getpixel((9, 9)) == (90, 160, 70)
+        shown = ImageCms.profileToProfile(frame, io.BytesIO(profile), ImageCms.createProfile("sRGB"))
+    assert played(twice("in", "out.mkv", sequence=True))[:3] == pytest.approx(shown.getpixel((0, 0)), abs=2)
 
 
 def test_transparency_is_kept_or_refused():

@@ -11,8 +11,7 @@ from pathlib import Path
 from fuselet.errors import InputError
 from fuselet.files.listing import open_sources
 from fuselet.formats import video
-from fuselet.formats.camera import RAW_SUFFIXES
-from fuselet.formats.reading import as_one_job, is_video
+from fuselet.formats.reading import in_like_colours, is_video
 from fuselet.image import Image
 from fuselet.image.stored import loaded
 from fuselet.image.windows import Shape
@@ -46,10 +45,10 @@ class Footage:
 def open_footage(paths: Sequence[Path], rate: Fraction, sequence: bool) -> list[Footage]:
     """Each a video, a folder or wildcard of frames at `rate`, or one still picture that lasts for ever."""
     runs = {path: open_sources(path) for path in paths if not is_video(path)}
-    raw = [frame for run in runs.values() for frame in run if frame.tags.path.suffix.lower() in RAW_SUFFIXES]
-    alike = dict(zip(raw, as_one_job(raw), strict=True)) if raw else {}
+    frames = [frame for run in runs.values() for frame in run]
+    alike = dict(zip(frames, in_like_colours(frames), strict=True))
     return [
-        _pictures(path, [alike.get(own, own) for own in runs[path]], rate, sequence) if path in runs else _video(path)
+        _pictures(path, [alike[own] for own in runs[path]], rate, sequence) if path in runs else _video(path)
         for path in paths
     ]
 

@@ -1,8 +1,6 @@
 """Reading video, through PyAV."""
 
 import errno
-import os
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +14,7 @@ import numpy as np
 
 from fuselet.errors import InputError, from_extra
 from fuselet.formats.common import decoding, in_file
+from fuselet.formats.video_damage import BROADCASTS, Inspector, stated_end
 from fuselet.formats.video_frames import Display, Form, as_fraction, square_shape, squared
 from fuselet.formats.video_times import Clock
 from fuselet.image import Image, Stored
@@ -31,10 +30,8 @@ SIGNATURE = b"|".join(
         rb"\x00{2,3}\x01[\x06\x09\x27\x47\x67\x40\x46\xb0\xb3\xba]",  # bare H.264, H.265 and MPEG; program streams
     ]
 )
-BROADCASTS = ("mpegts", "mpeg")  # these can be cut and joined anywhere
 UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP)
 ATTACHED_PICTURE = 1 << 10
-SEGMENT = b"\x18\x53\x80\x67"  # the element that holds all of a Matroska file
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ def open_clip(path: Path) -> Clip:
         _, first = next(_decoded(path, stream, clock))
         form = Form.of(first, stream)
         check_size(path, square_shape(form.shape, form.display.sample_aspect_ratio))
-        end = _stated_end(stream)
+        end = stated_end(stream)
         duration = float(end - clock.origin) if end else None
         return Clip(path, _rate_of(stream), duration, clock.origin, form, bool(file.streams.audio))
 
@@ -88,8 +85,10 @@ def open_images(path: Path) -> list[Image]:
     with _reading(path), opened(path) as file:
         stream = _pictures_in(path, file)
         count = sum(packet.size > 0 and not packet.is_discard for packet in file.demux(stream))
+        codec = stream.codec_context.codec
+        is_exact = file.format.name.startswith("mov,") or codec.intra_only or codec.name == "ffv1"
     check_size(path, (1, 1), count)
-    if not file.format.name.startswith("mov,"):  # elsewhere a packet need not be a frame
+    if not is_exact:  # a packet need not give a frame
         count = sum(1 for _ in timed_frames(clip))
     form, cursor = clip.form, _Cursor(clip)
     shape = (*square_shape(form.shape, form.display.sample_aspect_ratio), 1 if form.is_grey else 3)
@@ -165,57 +164,23 @@ def _clock_of(stream: Any) -> Clock:
     return Clock(as_fraction(stream.time_base), 1 / _rate_of(stream), stream.container.format.name in BROADCASTS)
 
 
-def _stated_end(stream: Any) -> Fraction | None:
-    """In the file's time. FFmpeg's estimates say nothing of whether the file is whole, so they do not count."""
-    file, unit = stream.container, as_fraction(stream.time_base)
-    kind = file.format.name.partition(",")[0]
-    if kind == "matroska" and (found := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))):
-        end = 3600 * int(found[1]) + 60 * int(found[2]) + Fraction(found[3])
-        return min(end, Fraction(file.duration or 0, 10**6))  # the tag may be left from a longer original
-    if kind in ("matroska", "flv") and len(file.streams) == 1:
-        return Fraction(file.duration or 0, 10**6)
-    length = {"avi": stream.frames < 2**30 and stream.frames, "mov": stream.duration, "mxf": stream.duration}.get(kind)
-    return ((stream.start_time or 0) + length) * unit if length else None
-
-
 def _decoded(path: Path, stream: Any, clock: Clock) -> Iterator[tuple[Fraction, Any]]:
     import av
 
-    file, unit = stream.container, as_fraction(stream.time_base)
-    time, has_key, is_damaged, packets, reached = None, False, False, 0, 0
-    for packet in file.demux(stream):
-        has_key |= packet.is_keyframe  # a recording may start before its first key frame
-        packets += packet.size > 0
-        reached = max(reached, (packet.pts or packet.dts or 0) + (packet.duration or 0))
+    time, inspector = None, Inspector(path, stream, _rate_of(stream))
+    for packet in stream.container.demux(stream):
         clock.note(packet)
         try:
             frames = packet.decode()
-            is_damaged = packet.is_corrupt and file.format.name not in BROADCASTS
         except av.FFmpegError as error:
             if isinstance(error, MemoryError) or _is_unsupported(error):
                 raise
-            frames, is_damaged = [], True
-        if is_damaged := is_damaged or any(frame.is_corrupt for frame in frames):
-            if has_key or time is not None:
-                break
-            continue
-        for frame in frames:
+            frames = None
+        if (good := inspector.passed(packet, frames)) is None:
+            break
+        for frame in good:
             yield (time := clock.time_of(frame)), frame
-    is_short = not 0 < stream.frames <= packets and reached * unit + 2 / _rate_of(stream) < (_stated_end(stream) or 0)
-    if file.format.name.startswith("matroska"):
-        is_short = _is_cut_off(path, is_short)
-    if time is None or is_damaged or is_short:
-        raise InputError(f"{path} is truncated or damaged at {float(time or 0):.2f} s")
-
-
-def _is_cut_off(path: Path, seems_short: bool) -> bool:
-    """Matroska need not say how long its last frame lasts, and FFmpeg only logs that the file ends too soon."""
-    with path.open("rb") as file:
-        start, size = file.read(256), file.seek(-16, os.SEEK_END) + 16
-        if seems_short and not any(file.read()):  # room that a download never filled
-            return True
-    at = start.find(SEGMENT) + len(SEGMENT)
-    width = 9 - start[at].bit_length()  # a size's leading zeros give its length
-    unknown = (1 << 7 * width) - 1
-    stated = int.from_bytes(start[at : at + width]) & unknown
-    return SEGMENT in start and stated != unknown and at + width + stated > size
+    else:
+        if time is not None and not inspector.is_cut_off():
+            return
+    raise InputError(f"{path} is truncated or damaged at {float(time or 0):.2f} s")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fuselet.image import Array, Image, Meaning
+from fuselet.image.cicp import HLG, PQ
 
 NEUTRAL = 2  # of 255: chroma this near to none is a codec's noise on a grey picture
 # By their numbers in ITU-T H.273.
@@ -14,7 +15,7 @@ UNSPECIFIED = 2
 MATRICES = (1, 4, 5, 6, 7, 9)  # those that the scaler knows
 PLAIN_PRIMARIES = (0, 1, 2, 3, 5, 6, 7, 22)  # television's, which pass for sRGB's
 PLAIN_CURVES = (0, 1, 2, 3, 4, 5, 6, 7, 11, 12, 13, 14, 15)
-HDR_CURVES = (16, 18)
+HDR_CURVES = (PQ, HLG)
 # By the type of a sample: FFmpeg's names for grey, colour, and colour with alpha.
 PIXEL_FORMATS = {
     "uint8": ("gray", "rgb24", "rgba"),

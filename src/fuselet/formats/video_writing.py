@@ -13,7 +13,7 @@ from fuselet.formats.video import Clip, opened
 from fuselet.formats.video_frames import HDR_CURVES, PIXEL_FORMATS, Display, as_fraction, cicp_of, exactly, filtered
 from fuselet.formats.video_sound import Sound, seconds, sound_packets
 from fuselet.formats.writing import Format
-from fuselet.image import Array, Image
+from fuselet.image import Array, Image, colour
 from fuselet.image.samples import as_type, full_scale, opacity_of
 
 TICKS = 90_000  # in a second
@@ -94,8 +94,13 @@ class VideoWriter:
             self.file.close()
 
     def _pixels_of(self, image: Image) -> Array:
-        """With alpha if the video has it, and of the video's size."""
+        """In the video's colours and size, and with alpha if it has that."""
         pixels, context = image.pixels, self.stream.codec_context
+        if image.meaning.colour_space and not image.meaning.cicp:  # players ignore profiles
+            try:
+                pixels = colour.converted(pixels, image.meaning.profile, b"")
+            except RuntimeError as error:
+                raise InputError(f"{image.name} has a colour profile that cannot be used; assign it another") from error
         if self.has_alpha:
             opacity = np.ones(1) if image.mask is None else opacity_of(image.mask).max(axis=2, keepdims=True)
             alpha = np.broadcast_to(as_type(opacity * full_scale(image.dtype), image.dtype), (*image.shape, 1))
