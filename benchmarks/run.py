@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import breadth
+import budgets
 import limits
 import quality
 import speed
@@ -40,5 +41,5 @@ def main():
 
 
 if __name__ == "__main__":
-    assert breadth and limits and quality and speed  # importing them lists their checks
+    assert breadth and budgets and limits and quality and speed  # importing them lists their checks
     main()

@@ -1,5 +1,7 @@
 """Cropping, resizing and warping keep pixels, mask, meaning and geometry in step."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import rasterio
@@ -11,6 +13,8 @@ from scenes import geotiff, save, texture
 from fuselet import files
 from fuselet.image import Geometry, Image, Place, Window
 from fuselet.image.arrays import as_image
+from fuselet.image.image import Statistics
+from fuselet.image.lazy import filtered
 
 SHAPE = (60, 80)
 TRANSFORM = rasterio.Affine(10, 0, 500_000, 0, -10, 4_000_000)
@@ -19,7 +23,11 @@ OPERATIONS = {
     "crop": lambda image: image.cropped(Window(7, 50, 11, 70)),
     "enlarge": lambda image: image.resized((150, 240)),
     "shrink": lambda image: image.resized((30, 40)),
-    "lazily": lambda image: image.resized((120, 160), lazily=True).cropped(Window(5, 110, 9, 150)),
+    "lazily": lambda image: (
+        replace(image, pixels=filtered(np.copy, image.pixels), statistics=Statistics(image.range, False))
+        .resized((120, 160))
+        .cropped(Window(5, 110, 9, 150))
+    ),
     "warp": lambda image: image.warped(TURN, Geometry(), Window(3, 55, 6, 77)),
 }
 

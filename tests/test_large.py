@@ -1,5 +1,6 @@
 """Files read by window, Dask arrays, and a real cluster."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -8,37 +9,40 @@ from pathlib import Path
 import dask.array as da
 import distributed
 import numpy as np
+import psutil
 import pytest
 import tifffile
 from PIL import Image
-from scenes import difference, focus_pair, geotiff, save, shifted, texture
+from scenes import difference, focus_pair, geotiff, load, noisy, save, shifted, texture
 
 import fuselet
 from fuselet import InputError, files
 from fuselet.files import planning
-from fuselet.formats import blocks, geo, stills
+from fuselet.formats import blocks, stills
 from fuselet.formats.reading import open_images
 from fuselet.fusion import job as fusion
+from fuselet.image import warping
 from fuselet.image.lazy import Lazy
 from fuselet.image.windows import Window
+from fuselet.runtime import cluster as clusters
 
 SHAPE = (700, 1300)
 LEFT, RIGHT, TRUTH = focus_pair(SHAPE)
 
 
 def forbid_whole_reads(monkeypatch):
-    for module in (stills, geo):
-        monkeypatch.setattr(module, "_decode", lambda *_: pytest.fail("a file was read whole"))
+    monkeypatch.setattr(stills, "_decode", lambda *_: pytest.fail("a file was read whole"))
 
 
 @pytest.fixture
 def by_window(monkeypatch):
     """From the call on, act as if nothing fitted and every result were large."""
 
-    def switch():
-        monkeypatch.setattr(planning, "must_use_windows", lambda *_: True)
-        forbid_whole_reads(monkeypatch)
+    def switch(only_tiffs=True):
+        monkeypatch.setattr(planning, "footprint", lambda *given: 0 if given[3] else 2**60)
         monkeypatch.setattr(blocks, "LARGE", 0)
+        if only_tiffs:
+            forbid_whole_reads(monkeypatch)
 
     return switch
 
@@ -137,34 +141,103 @@ def test_geotiffs_are_resampled_by_window(tmp_path, by_window):
 
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 @pytest.mark.parametrize("preset", [None, "medical", "thermal", "exposure"])
-def test_a_budget_without_room_for_copies_makes_none(tmp_path, monkeypatch, preset, suffix):
-    monkeypatch.setattr(planning, "PROGRAM_BYTES", 0)
+def test_a_budget_without_room_for_copies_makes_none(tmp_path, monkeypatch, by_window, preset, suffix):
     pair = [picture[..., 1].astype(np.uint16) * 257 for picture in (LEFT, np.roll(RIGHT, 3, axis=1))]
     paths = [save(tmp_path / f"{name}.{suffix}", picture) for name, picture in zip("ab", pair, strict=True)]
     whole = tifffile.imread(files.fuse(paths, tmp_path / "whole.tif", preset=preset, align=True))
+    by_window(only_tiffs=False)
     sources, blend = [], fusion.Blend
     monkeypatch.setattr(fusion, "Blend", lambda own, *rest: sources.extend(own) or blend(own, *rest))
-    tight = tifffile.imread(files.fuse(paths, tmp_path / "tight.tif", preset=preset, align=True, memory="18M"))
+    tight = tifffile.imread(files.fuse(paths, tmp_path / "tight.tif", preset=preset, align=True))
     assert [type(source.pixels) for source in sources] == [Lazy, Lazy]
     assert difference(tight, whole).max() <= 257
 
 
-def test_a_stack_by_another_rule_counts_every_frame(tmp_path, monkeypatch):
-    monkeypatch.setattr(planning, "PROGRAM_BYTES", 0)
+def least_budget(run, *arguments, **options):
+    with pytest.raises(InputError, match=r"needs about \d+ MB of memory, and 1 MB is available") as refusal:
+        run(*arguments, memory="1M", **options)
+    return int(re.search(r"about (\d+) MB", str(refusal.value))[1])
+
+
+def test_a_stack_by_another_rule_counts_every_frame(tmp_path):
     paths = [save(tmp_path / f"{k}.png", frame) for k, frame in enumerate([LEFT, RIGHT] * 3)]
-    files.stack(paths, tmp_path / "focus.tif", memory="60M")
-    with pytest.raises(InputError, match="60 MB is available"):
-        files.stack(paths, tmp_path / "max.tif", rule="max", memory="60M")
+    budget = least_budget(files.stack, paths, tmp_path / "focus.tif")
+    files.stack(paths, tmp_path / "focus.tif", memory=f"{budget}M")
+    with pytest.raises(InputError, match=f"{budget} MB is available"):
+        files.stack(paths, tmp_path / "max.tif", rule="max", memory=f"{budget}M")
 
 
-def test_a_budget_chooses_windows_or_says_what_is_needed(tmp_path, monkeypatch):
-    monkeypatch.setattr(planning, "PROGRAM_BYTES", 0)
-    with pytest.raises(InputError, match="needs about 18 MB of memory, and 12 MB is available"):
-        files.fuse([save(tmp_path / "a.png", LEFT)] * 2, tmp_path / "out.tif", memory="12M")
+def test_the_budget_that_a_refusal_names_is_enough_and_chooses_windows(tmp_path, monkeypatch):
+    paths = [tiff(tmp_path / "a.tif", large := np.tile(LEFT, (3, 2, 1)))] * 2
+    budget = least_budget(files.fuse, paths, tmp_path / "out.tif")
+    with pytest.raises(InputError, match="needs about"):
+        files.fuse(paths, tmp_path / "out.tif", memory=f"{budget - 1}M")
     forbid_whole_reads(monkeypatch)
+    np.testing.assert_array_equal(tifffile.imread(files.fuse(paths, tmp_path / "out.tif", memory=f"{budget}M")), large)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.tif", "out.tif"]
+
+
+def test_by_window_each_source_is_decoded_and_each_tile_warped_once(tmp_path, monkeypatch, by_window):
+    paths = [save(tmp_path / f"{k}.png", shifted(TRUTH // (k + 1), 4 * k, 3 * k)) for k in range(3)]
+    by_window(only_tiffs=False)
+    decoded, decode, windows, warp = [], stills._decode, [], warping.warped
+    monkeypatch.setattr(stills, "_decode", lambda path, *rest: decoded.append(path) or decode(path, *rest))
+    monkeypatch.setattr(warping, "warped", lambda *given: windows.append(given[2]) or warp(*given))
+    files.fuse(paths, tmp_path / "out.tif", preset="exposure", align=True)
+    assert sorted(decoded) == paths and sum(np.prod(window.shape) for window in windows) == 2 * np.prod(SHAPE)
+
+
+@pytest.mark.parametrize("layout", [{}, {"tile": None}, {"tile": None, "compression": "zlib", "rowsperstrip": 9}])
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_turned_tiff_is_read_by_window(tmp_path, orientation, layout):
+    (image,) = open_images(tiff(tmp_path / "a.tif", TRUTH[:150, :200], extratags=[(274, 3, 1, orientation)], **layout))
+    window = Window(10, 140, 33, 149)
     np.testing.assert_array_equal(
-        tifffile.imread(files.fuse([tiff(tmp_path / "a.tif", LEFT)] * 2, tmp_path / "out.tif", memory="12M")), LEFT
+        image.pixels.decode_window(window).pixels, image.pixels.decode().pixels[window.slices]
     )
+
+
+@pytest.mark.parametrize("rule", ["joint", "bp"])
+def test_maps_are_the_same_by_window(tmp_path, by_window, rule):
+    paths = [tiff(tmp_path / f"{k}.tif", picture) for k, picture in enumerate([LEFT, RIGHT])]
+    files.fuse(paths, tmp_path / "whole.tif", rule=rule, maps=tmp_path / "whole")
+    by_window()
+    files.fuse(paths, tmp_path / "tiled.tif", rule=rule, maps=tmp_path / "tiled", memory="1G")
+    for path in (tmp_path / "whole").iterdir():
+        assert np.mean(difference(load(path), load(tmp_path / "tiled" / path.name)) > 1) < 1e-4
+
+
+def test_hot_pixels_are_removed_by_window_too(tmp_path, by_window):
+    frames = [shifted(picture, 5 * k - 5, 4 * k - 4) // 2 for k, picture in enumerate([LEFT, TRUTH, RIGHT])]
+    clean = fuselet.stack(frames)
+    for frame in frames:
+        frame[31::64, 31::64, 0] = 255
+    paths = [tiff(tmp_path / f"{k}.tif", frame) for k, frame in enumerate(frames)]
+    by_window()
+    assert (tifffile.imread(files.stack(paths, tmp_path / "out.tif")).astype(int) - clean).max() < 20
+
+
+def test_a_larger_infrared_picture_is_averaged_by_window_too(tmp_path, by_window):
+    paths = [tiff(tmp_path / "ir.tif", noisy(LEFT[..., 0], 20)), tiff(tmp_path / "b.tif", TRUTH[:280, :520])]
+    whole = tifffile.imread(files.fuse(paths, tmp_path / "whole.tif", preset="thermal"))
+    by_window()
+    assert difference(tifffile.imread(files.fuse(paths, tmp_path / "tiled.tif", preset="thermal")), whole).max() <= 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses resource limits")
+@pytest.mark.parametrize("write", [tiff, geotiff])
+def test_more_files_than_can_be_open_are_read_by_window(tmp_path, by_window, write):
+    import resource
+
+    paths = [write(tmp_path / f"{k}.tif", TRUTH[:64, :64]) for k in range(120)]
+    by_window()
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 60, limits[1]))
+    try:
+        output = files.stack(paths, tmp_path / "out.tif", align=False, workers=2)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    np.testing.assert_array_equal(tifffile.imread(output), TRUTH[:64, :64])
 
 
 ARRAY_JOBS = {
@@ -251,6 +324,18 @@ def test_a_cluster_gives_the_local_result_even_if_a_worker_dies(cluster, cli, tm
         tifffile.imread(files.fuse("set/one", "far.tif", scheduler=address, overwrite=True)), local[files.fuse]
     )
     assert workers[0].wait(timeout=10) != 0
+
+
+def test_a_cluster_that_loses_its_last_worker_says_so(cluster, tmp_path, monkeypatch):
+    (address, workers), submit = cluster, distributed.Client.submit
+    monkeypatch.setattr(clusters, "DESERTED", 2)
+    monkeypatch.setattr(
+        distributed.Client,
+        "submit",
+        lambda *given, **more: ([own.kill() for own in workers], submit(*given, **more))[1],
+    )
+    with pytest.raises(ConnectionError, match="has had no worker"):
+        files.fuse([tiff(tmp_path / "a.tif", LEFT)] * 2, tmp_path / "out.tif", scheduler=address)
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(cli, tmp_path):

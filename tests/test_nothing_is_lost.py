@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -50,7 +51,7 @@ def test_folders_are_read_in_natural_order_without_their_sidecars(tmp_path):
 
 
 def test_an_unwritable_destination_is_found_before_the_work(sources, tmp_path, monkeypatch):
-    monkeypatch.setattr("fuselet.files.route.planned", None)
+    monkeypatch.setattr("fuselet.files.route.plan_memory", None)
     with pytest.raises(InputError, match="cannot write"):
         files.fuse(sources, tmp_path / "a.png/out.png")
 
@@ -108,3 +109,54 @@ def test_being_stopped_while_writing_leaves_the_old_file(sources, tmp_path, name
         assert "Traceback" not in process.communicate(timeout=30)[1] and process.returncode != 0
     assert {name: data for name, data in contents(tmp_path).items() if not name.startswith(".")} == before
     assert name == "SIGKILL" or contents(tmp_path) == before
+
+
+@posix
+@pytest.mark.parametrize("suffix", ["png", "tif", "jpg"])
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
+def test_a_replaced_file_keeps_its_permissions(sources, tmp_path, suffix, mode):
+    (output := tmp_path / f"out.{suffix}").write_text("old")
+    output.chmod(mode)
+    os.utime(output, (0, 0))
+    status = files.fuse(sources, output, overwrite=True).stat()
+    assert status.st_mode & 0o777 == mode and status.st_mtime > 0 and status.st_size > 3
+
+
+def test_replaced_maps_leave_no_stale_ones_and_nothing_else_goes(sources, tmp_path):
+    files.fuse([*sources, sources[0]], tmp_path / "out.png", maps=tmp_path / "maps", levels=4)
+    (tmp_path / "maps/notes.png").write_text("mine")
+    for folder in ("maps", "fresh"):
+        files.fuse(sources, tmp_path / "out.png", maps=tmp_path / folder, levels=2, overwrite=True)
+    assert contents(tmp_path / "maps") == contents(tmp_path / "fresh") | {"notes.png": b"mine"}
+
+
+def test_raw_files_are_preferred_to_their_twins(tmp_path, caplog):
+    for name in ("1.CR3", "1.JPG", "2.cr3", "2.heic", "3.jpg"):
+        (tmp_path / name).touch()
+    for given in (tmp_path, tmp_path / "*", sorted(tmp_path.iterdir())):
+        assert [path.name for path in expand(given)] == ["1.CR3", "2.cr3", "3.jpg"]
+    assert "2 RAW files" in caplog.text and len(expand([tmp_path / "1.CR3", tmp_path / "1.JPG"])) == 2
+
+
+@posix
+@pytest.mark.parametrize("command", ["fuse a b --maps maps", "stack a b --no-align --depth-map depth.tif"])
+@pytest.mark.parametrize("writes", [2, 3, 4])
+def test_a_killed_batch_is_finished_by_running_it_again(cli, tmp_path, command, writes):
+    for name, image in zip("ab", focus_pair((32, 32)), strict=False):
+        save(tmp_path / name / "x.png", image), save(tmp_path / name / "y.png", image[::-1])
+    arguments = [*command.split(), "--each", "--workers", "1", "-o"]
+    die = f"import os, fuselet.cli; n = iter(range(1, 99)); os.fsync = lambda _: next(n) == {writes} and os._exit(9)"
+    killed = subprocess.run([sys.executable, "-c", f"{die}; fuselet.cli.main()", *arguments, "out"], cwd=tmp_path)
+    assert killed.returncode == 9 and list(tmp_path.rglob(".partial*"))
+    assert cli(*arguments, "out").returncode == 0 and not list(tmp_path.rglob(".partial*"))
+    assert len(list(tmp_path.glob("out/[!.]*"))) == (2 if "fuse" in command else 4)
+
+
+def test_a_batch_does_not_resume_over_a_file_that_is_not_its_own(tmp_path):
+    for name, image in zip("ab", focus_pair(), strict=False):
+        save(tmp_path / name / "x.png", image)
+    run = partial(files.fuse, [tmp_path / "[ab]"], tmp_path / "out", each=True)
+    edited = save(run() / "x.png", focus_pair()[2]).read_bytes()
+    with pytest.raises(InputError, match="1 of 1 jobs failed"):
+        run()
+    assert (tmp_path / "out/x.png").read_bytes() == edited

@@ -71,16 +71,17 @@ def test_geotiffs_are_placed_by_their_transforms(cli, tmp_path):
         files.pansharpen(geotiff(tmp_path / "far.tif", DETAIL, 900_000), tmp_path / "bands.tif", tmp_path / "out.tif")
 
 
-def test_bands_in_another_crs_keep_their_own_gaps_by_window_too(tmp_path):
+def test_bands_in_another_crs_keep_their_own_gaps_by_window_too(tmp_path, monkeypatch):
     bands = np.rint(bands_at(2)).astype(np.int16)
     bands[40:60, 50:90, 1] = -9999
     pan = geotiff(tmp_path / "pan.tif", np.tile(DETAIL, (5, 4)).astype(np.uint8))
     (left,), (top,) = rasterio.warp.transform("EPSG:32633", "EPSG:32632", [500_000], [4_100_000])
     coarse = geotiff(tmp_path / "bands.tif", np.tile(bands, (5, 4, 1)), left, top, 20, "EPSG:32632", nodata=-9999)
     results = []
-    for name, options in {"whole": {}, "windows": {"memory": "251M"}}.items():
-        with rasterio.open(files.pansharpen(pan, coarse, tmp_path / f"{name}.tif", **options)) as result:
+    for name in ("whole", "windows"):
+        with rasterio.open(files.pansharpen(pan, coarse, tmp_path / f"{name}.tif")) as result:
             results.append(result.read(masked=True))
+        monkeypatch.setattr("fuselet.files.planning.footprint", lambda *given: 0 if given[3] else 2**60)
     assert results[0].min() > 0 and results[0].mask[1].sum() > results[0].mask[0].sum()
     assert np.abs(results[0] - results[1]).max() <= 1
 

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scenes import difference, focus_pair, psnr, texture
+from PIL import Image
+from scenes import difference, focus_pair, geotiff, psnr, texture
 
 import fuselet
 from fuselet.rules import RULES
@@ -158,3 +159,80 @@ def test_defaults_respect_a_containers_limits(tmp_path, monkeypatch):
     (tmp_path / "cpu.max").write_text("50000 100000\n")
     (tmp_path / "memory.max").write_text(f"{2**27}\n")
     assert limits.usable_cores() == 1 and limits.usable_memory() < 2**27
+
+
+@pytest.mark.parametrize(
+    ("membership", "folder", "limit", "usage"),
+    [
+        ("0::/slurm/job/step", "slurm/job", "memory.max", "anon"),
+        ("0::/user.slice/run.scope", "user.slice/run.scope", "memory.high", "anon"),
+        ("5:cpu,cpuacct:/a\n4:memory:/slurm/job/step", "memory/slurm/job", "memory.limit_in_bytes", "total_rss"),
+    ],
+)
+def test_a_limit_on_any_enclosing_control_group_counts(tmp_path, monkeypatch, membership, folder, limit, usage):
+    monkeypatch.setattr(limits, "CGROUP", tmp_path)
+    monkeypatch.setattr(limits, "MEMBERSHIP", tmp_path / "cgroup")
+    (tmp_path / "cgroup").write_text(membership)
+    (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / folder / limit).write_text(f"{2**40 + 1000}\n")
+    (tmp_path / folder / "memory.stat").write_text(f"file 999\n{usage} {2**40}\n")
+    assert limits.usable_memory() == 1000
+
+
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+@pytest.mark.parametrize(
+    "damage", [lambda _: b"", lambda data: data[:99], lambda data: data[:900] + bytes(512) + data[1412:]]
+)
+def test_a_damaged_kernel_cache_is_compiled_again(tmp_path, ending, damage):
+    def run():
+        code = "import fuselet.rules.arithmetic as r; print(r.winners(r.np.eye(2)).trace(), any(r._winners.stats[1]))"
+        return subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        )
+
+    run()
+    for path in tmp_path.rglob(f"*.{ending}"):
+        path.write_bytes(damage(path.read_bytes()))
+    assert run().startswith(b"2.0") and run().split() == [b"2.0", b"True"]
+
+
+@pytest.mark.parametrize(
+    "mode", ["1", "L", "LA", "P", "PA", "RGB", "RGBA", "RGBa", "RGBX", "CMYK", "YCbCr", "HSV", "LAB"]
+)
+def test_a_pillow_picture_is_taken_as_it_looks(mode):
+    picture = Image.fromarray(texture()).convert("RGBA" if mode == "RGBa" else "RGB").convert(mode)
+    looks = (picture.convert("RGBA") if mode == "RGBa" else picture).convert("L" if mode in ("1", "L", "LA") else "RGB")
+    np.testing.assert_array_equal(fuselet.fuse([picture, picture]), np.asarray(looks), strict=True)
+    assert fuselet.metrics.psnr(looks, picture) == np.inf
+
+
+def test_a_pillow_pictures_transparency_is_a_mask():
+    left, right, _ = focus_pair()
+    alpha = np.broadcast_to(np.arange(128) < 90, (96, 128))
+    picture = Image.fromarray(np.dstack([left * alpha[..., None], 255 * alpha]).astype(np.uint8))
+    np.testing.assert_array_equal(fuselet.fuse([picture, right]), fuselet.fuse([left, right], masks=[alpha, None]))
+
+
+@pytest.mark.parametrize("shape", [(3, 40, 50), (1, 9, 8), (13, 64, 64)])
+def test_channels_first_are_refused_unless_the_caller_insists(shape):
+    array = random(0, shape)
+    for job in (fuselet.fuse, fuselet.stack, lambda pair: fuselet.metrics.qabf(pair, array)):
+        with pytest.raises(fuselet.InputError, match="channels first"):
+            job([array, array])
+    assert fuselet.fuse([fuselet.Image(array)] * 2).shape == shape
+
+
+def test_the_library_changes_no_setting_of_its_host(tmp_path):
+    paths = [str(geotiff(tmp_path / f"{k}.tif", texture(seed=k))) for k in range(2)]
+    code = f"""
+import warnings, rasterio.env, fuselet.files, fuselet.evaluation.report, distributed
+fuselet.files.fuse, fuselet.files.compare
+before = rasterio.env.get_gdal_config("GDAL_CACHEMAX")
+warnings.catch_warnings.__enter__ = lambda self, enter=warnings.catch_warnings.__enter__: (
+    __import__("sys")._getframe(1).f_globals["__name__"].startswith("fuselet") and print("filtered"), enter(self)
+)[1]
+fuselet.files.fuse({paths}, {str(tmp_path / "out" / "a.tif")!r})
+fuselet.files.compare({str(tmp_path)!r}, {str(tmp_path / "out")!r}, rules=["max", "bp"], metrics=["qabf"])
+print(rasterio.env.get_gdal_config("GDAL_CACHEMAX") == before)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["True"]

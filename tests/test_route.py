@@ -87,7 +87,14 @@ def test_levels_reach_the_rule_that_fuses_a_stack(pair):
     assert not np.array_equal(stacked, fuselet.fuse(pair, "bp"))
 
 
-def test_thermals_parameter_names_the_infrared_when_nothing_else_does():
+def test_thermals_parameter_names_the_infrared():
     warm, scene = texture(channels=1, seed=1) // 4, texture(channels=1)
     named = fuselet.fuse([scene, warm], fuselet.rules.Thermal(infrared=1), "thermal")
     assert np.abs(named - fuselet.fuse([warm, scene], preset="thermal").astype(int)).max() <= 1
+
+
+@pytest.mark.parametrize("preset", ["thermal", "medical"])
+def test_settings_fitted_to_joint_stay_with_it_under_a_preset(pair, preset):
+    Path("joint.toml").write_text('version = 1\nrule = "joint"\n[parameters]\nprominence = 3.0')
+    expected = fuselet.fuse(pair, fuselet.rules.Joint(prominence=3.0), preset)
+    np.testing.assert_array_equal(load(CALLS["fuse"](settings="joint.toml", preset=preset)), expected)

@@ -2,9 +2,9 @@ from . import dtcwt as dtcwt
 from . import files as files
 from . import metrics as metrics
 from . import rules as rules
-from .engine.maps import Maps as Maps
 from .errors import InputError as InputError
 from .fusion.job import Fusion as Fusion
+from .fusion.job import Maps as Maps
 from .fusion.stills import enhance as enhance
 from .fusion.stills import enhance_in_full as enhance_in_full
 from .fusion.stills import fuse as fuse

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from inspect import Parameter
+from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,8 @@ from typer import Argument, Option
 from fuselet.errors import InputError
 
 METHOD, OUTPUT = "Method", "Output"
+PATHS = {"paths", "output", "foreground", "background", "pan", "multispectral", "fused", "infrared", "truth", "dataset"}
+PATHS |= {"results", "settings", "maps", "depth_map", "confidence", "retouch"}
 
 Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Files, a folder, wildcards or videos.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write; its ending picks the format.")]
@@ -39,7 +42,7 @@ Compression = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.", rich_help_panel=OUTPUT)]
 Workers = Annotated[int | None, Option(help="Threads; one per core by default.")]
-Memory = Annotated[str | None, Option(metavar="2G", help="The most to use; large TIFFs are then read by window.")]
+Memory = Annotated[str | None, Option(metavar="2G", help="The most to use; what does not fit goes by window.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")]
 
@@ -54,6 +57,9 @@ def parameter(name: str) -> Parameter:
 def library_arguments(given: dict[str, Any]) -> dict[str, Any]:
     """A command's arguments as keywords of the library, which supplies the defaults."""
     arguments = {name: value for name, value in given.items() if value is not None and name not in ("quiet", "as_json")}
+    for name in arguments.keys() & PATHS:  # no shell on Windows does this
+        value = arguments[name]
+        arguments[name] = list(map(expanduser, value)) if isinstance(value, list | tuple) else expanduser(value)  # noqa: PTH111
     if "parameters" in arguments:
         arguments["parameters"] = dict(map(_assignment, arguments["parameters"]))
     for name in arguments.keys() & {"metrics", "rules", "vary"}:

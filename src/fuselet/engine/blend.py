@@ -15,13 +15,12 @@ import numpy as np
 from fuselet.dtcwt.level import synthesise_into
 from fuselet.engine.fixed import planes_of
 from fuselet.engine.layout import Layout
-from fuselet.engine.maps import Maps
 from fuselet.engine.method import Method
 from fuselet.engine.planes import Tile, expanded, source_planes
 from fuselet.engine.terms import Term, chroma_term, luminance_term
 from fuselet.engine.weighted_sum import add_weighted
 from fuselet.errors import InputError
-from fuselet.image import Array, Image, Patch, Window
+from fuselet.image import Array, Image, Lazy, Patch, Window
 from fuselet.image.filters import sampled
 from fuselet.rules import Level, Rule
 from fuselet.rules.history import History
@@ -40,10 +39,9 @@ class Blend:
     """Surveys the sources, plans, and climbs the coarse levels on creation. `change` then finishes any window."""
 
     def __init__(
-        self, sources: Sequence[Image], method: Method, layout: Layout, workers: Workers, history: History,
-        maps: Maps | None,
-    ) -> None:  # fmt: skip
-        self.rule, self.layout, self.maps = method.rule or Rule(), layout, maps
+        self, sources: Sequence[Image], method: Method, layout: Layout, workers: Workers, history: History
+    ) -> None:
+        self.rule, self.layout = method.rule or Rule(), layout
         self.base = base_of(sources)
         roles = [source.meaning.role for source in sources]
         remembered = history if roles[-1] == "background" else None
@@ -81,12 +79,35 @@ class Blend:
             _confine(flat(change.values[0]), offsets.ravel(), len(offsets), float(overshoot))
         return contiguous(change.crop(window))
 
-    def _lowpass_change(self) -> Array:
-        weights = np.full_like(self.luminance.lowpasses[self.layout.levels], 1 / self.luminance.count)
+    def lowpass_weights(self) -> Array:
+        weights = np.full(
+            (self.luminance.count, *self.layout.cells(self.layout.levels - 1)), 1 / self.luminance.count, np.float32
+        )
         if self.plan.lowpass is not None:
             weights[:] = self.plan.lowpass
-        if self.maps:
-            self.maps.lowpass[:] = Patch(weights).crop(Window.whole(self.maps.lowpass.shape))
+        return weights
+
+    def weights(self, number: int) -> Lazy:
+        """(h, w, sources) on a level's cells, averaged over the orientations. A rule has to weigh them again."""
+        layout = self.layout
+        stage = next(stage for stage in layout.stages if number in stage)
+        factor = 1 << stage[-1] - number
+
+        def read(window: Window) -> Array:
+            if self.plan.weights:
+                weights = self._sampled(self.plan.weights[stage[-1]], number, window)
+            else:
+                cells = layout.around(window.coarser(factor), self.reach or 0, stage[-1])
+                weights = self._weigh(number, window, self.luminance.tile(stage, cells))
+            found = np.moveaxis(weights.crop(window).mean(axis=1), 0, 2)
+            return (found.real + found.imag) / 2 if np.iscomplexobj(found) else found
+
+        rows, columns = layout.tile_shape(stage, self.reach)
+        shape = Window.whole(layout.shape).coarser(1 << number).shape
+        return Lazy((*shape, self.luminance.count), np.dtype(np.float32), read, (rows * factor, columns * factor))
+
+    def _lowpass_change(self) -> Array:
+        weights = self.lowpass_weights()
         change = np.zeros((sum(term.count for term in self.terms), *weights.shape[1:]), np.float32)
         for term, own in self._by_term(Patch(change)):
             add_weighted(own, [term.planes.lowpasses[self.layout.levels]], Patch(term.factors(weights, None)))
@@ -115,8 +136,6 @@ class Blend:
         change, tiles = Patch(self.coarser), [term.planes.tile(stage, used[last]) for term in self.terms]
         for number in reversed(stage):
             window, own = used[number], weights.pop(number)
-            if self.maps:
-                self.maps.record(number, own, cells.finer(1 << last - number))
             gains = self._sampled(self.plan.gains.get(number), number, window)
             sums = [
                 term.change(tile.coefficients(number, window), own, gains, window)
@@ -130,15 +149,10 @@ class Blend:
 
     def _expand(self, cells: Window, luminance: Patch | None) -> Patch:
         """The fine levels when one smooth map weighs them all: their subbands add up to the image less its low-pass."""
-        assert self.plan.weights
-        grid, change = self.layout.grid, expanded(self.layout, self.coarser, cells)
+        change = expanded(self.layout, self.coarser, cells)
         factors = [self._sampled(maps, 0, change.window) for maps in self.fine_factors]
         for (term, own), pixels, factor in zip(self._by_term(change), (luminance, None), cycle(factors), strict=False):
             add_weighted(own, term.planes.detail(cells, pixels), factor)
-        if self.maps:
-            for number in self.layout.stages[0]:
-                window = cells.finer(1 << grid - number)
-                self.maps.record(number, self._sampled(self.plan.weights[grid], number, window), window)
         return change
 
     def _sampled(self, maps: Array | None, number: int, window: Window) -> Any:

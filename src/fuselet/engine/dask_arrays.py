@@ -10,7 +10,7 @@ import numpy as np
 from fuselet.engine.job import Convert, Job, run_in_memory
 from fuselet.errors import from_extra
 from fuselet.image import Array, Image, Pixels, Stored, Window
-from fuselet.image.arrays import Masks, as_array, as_images
+from fuselet.image.arrays import Masks, as_array, as_images, from_outside, with_masks
 from fuselet.image.stored import all_loaded
 from fuselet.image.windows import tile_rows
 from fuselet.runtime.threads import Workers
@@ -26,7 +26,7 @@ def run_on_dask(job: Job, arrays: Sequence[Any], masks: Masks, workers: int | No
     """One task surveys the sources, reading them by window, and then each chunk of the result is a task."""
     dask, da = (from_extra(module, "cluster", "a Dask array") for module in ("dask", "dask.array"))
 
-    sources: list[Any] = [da.asarray(array) for array in arrays]
+    sources: list[Any] = [da.asarray(from_outside(array, f"source {k}").pixels) for k, array in enumerate(arrays, 1)]
     shape = max((source.shape[:2] for source in sources), key=np.prod)
     # A trial on blanks finds the result's type and channels, and bad arguments, without computing anything.
     shrink = max(min(min(source.shape[:2]) for source in sources) // 16, 1)
@@ -34,8 +34,8 @@ def run_on_dask(job: Job, arrays: Sequence[Any], masks: Masks, workers: int | No
         np.zeros((*(round(side / shrink) for side in source.shape[:2]), *source.shape[2:]), source.dtype)
         for source in sources
     ]
-    model = run_in_memory(job, as_images(blanks), workers, convert).image
-    pairs = zip(sources, masks or [None] * len(sources), strict=True)
+    model = run_in_memory(job, as_images(map(Image, blanks)), workers, convert).image
+    pairs = with_masks(sources, masks)
     images = [_stored(*pair, f"source {k}") for k, pair in enumerate(pairs, 1)]
     surveyed = dask.delayed(partial(_survey, job, images, workers, convert), pure=False)()
 

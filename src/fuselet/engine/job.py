@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from fuselet.engine.maps import Maps
-from fuselet.image import Image, Window
+from fuselet.image import Image, Pixels, Window
 from fuselet.image.lazy import in_memory
 from fuselet.image.units import at_bits
 from fuselet.runtime.threads import Workers
@@ -14,8 +13,8 @@ from fuselet.runtime.threads import Workers
 @dataclass(frozen=True, eq=False)
 class Result:
     image: Image
-    maps: Maps | None = None
-    """Of a fusion. They are complete once the image has been read."""
+    maps: Sequence[Pixels] = ()
+    """Of a fusion: (h, w, sources) weights for each level, finest first, and then for the low-pass."""
     heights: Image | None = None
     """Of a stack, like the next two."""
     confidence: Image | None = None
@@ -35,7 +34,8 @@ def run_in_memory(job: Job, images: Sequence[Image], workers: int | None, conver
             for name, own in vars(result).items()
             if isinstance(own, Image)
         }
-    return replace(result, **made)  # type: ignore[arg-type]
+        maps = [in_memory(own, pool) for own in result.maps]
+    return replace(result, maps=maps, **made)  # type: ignore[arg-type]
 
 
 def to_bits(bits: int | None) -> Convert:

@@ -11,6 +11,7 @@ from fuselet.image.units import common_blank, common_dtype, in_common_units
 from fuselet.rules import Plan, Rule, Survey
 from fuselet.rules.history import History
 from fuselet.rules.parameters import has_unit_sum
+from fuselet.rules.rule import unwrapped
 
 Align = Callable[[Sequence[Image], int], Sequence[Image]]  # brings images into register with the one at an index
 
@@ -60,7 +61,7 @@ class RuleMethod(Method):
 
     @property
     def filters(self) -> Filters:
-        return getattr(self.own, "filters", DEFAULT_FILTERS)
+        return getattr(unwrapped(self.own), "filters", DEFAULT_FILTERS)
 
     @property
     def rule(self) -> Rule:
@@ -71,7 +72,7 @@ class RuleMethod(Method):
         return has_unit_sum(self.own)
 
     def levels(self, shape: Shape) -> int:
-        return self.own.depth(shape) if hasattr(self.own, "depth") else 4
+        return getattr(unwrapped(self.own), "depth", lambda _: 4)(shape)
 
     def plan(self, survey: Survey) -> Plan:
         return self.own.plan(survey)

@@ -1,6 +1,5 @@
 """Methods' scores over scenes, and whether their differences are more than chance."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -101,11 +100,12 @@ class Comparison:
     def standings(self) -> list[Standing]:
         standings = []
         for metric, table in self.tables.items():
-            with warnings.catch_warnings(action="ignore"):  # too few scenes, or no spread: the answer is NaN
-                unpaired = stats.ttest_ind(table.z[:, :1], table.z[:, 1:], alternative="greater").pvalue
-                gains = table.sign * (table.values[:, :1] - table.values[:, 1:])
-                paired = stats.ttest_1samp(gains, 0, alternative="greater").pvalue
-                means = table.values.mean(axis=0), table.z.mean(axis=0)
+            count, first, others = len(table.scenes), table.z[:, :1], table.z[:, 1:]
+            gains = table.sign * (table.values[:, :1] - table.values[:, 1:])
+            with np.errstate(all="ignore"):  # too few scenes, or no spread: the answer is NaN
+                means = table.values.sum(axis=0) / count, table.z.sum(axis=0) / count
+                unpaired = _right_tail(first, others, 2 * count - 2)
+                paired = _right_tail(gains, np.zeros_like(gains), count - 1)
             columns = np.array([*means, *(np.r_[np.nan, p] for p in (unpaired, paired, holm(np.asarray(paired))))])
             standings += [
                 Standing(metric, method, len(table.scenes), *row)
@@ -120,6 +120,14 @@ class Comparison:
             tests = "" if row.method == self.scored[0] else f"{row.p_unpaired:13.2g}{row.p_paired_holm:17.2g}"
             lines.append(f"{row.method:<{width}} {row.mean:12.4f}{row.mean_z:9.2f}{tests}")
         return "\n".join(lines)
+
+
+def _right_tail(one: Array, other: Array, freedom: int) -> Array:
+    """Student's t-test that each column of one has the greater mean. SciPy's own warns of small samples."""
+    count = len(one)
+    means = [own.sum(axis=0) / count for own in (one, other)]
+    squares = np.square(one - means[0]).sum(axis=0) + np.square(other - means[1]).sum(axis=0)
+    return stats.t.sf((means[0] - means[1]) / np.sqrt(squares / (count * (count - 1))), freedom)
 
 
 def holm(p_values: Array) -> Array:

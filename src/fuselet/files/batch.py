@@ -1,51 +1,78 @@
 """Many independent jobs in one process. A bad one does not stop the rest."""
 
+import hashlib
 import logging
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
+import fuselet
+from fuselet.engine.job import Job
 from fuselet.errors import InputError
+from fuselet.files.destination import check_destination, clear_partials, write_text
 from fuselet.files.listing import MatchedByName
 from fuselet.files.options import Options
+from fuselet.files.planning import fits_side_by_side
 from fuselet.formats.reading import as_one_job, open_all
 from fuselet.formats.writing import PNG
 from fuselet.image import Image
 from fuselet.runtime import progress
-from fuselet.runtime.cluster import workers_for
-from fuselet.runtime.threads import Workers
+from fuselet.runtime.threads import Workers, thread_count
 
 SMALL_JOB = 16_000_000  # samples in all sources: below this, whole jobs share the threads better than tiles do
 
-Run = Callable[[Options, str, list[Image]], None]
 Openers = dict[str, Callable[[], list[Image]]]  # by each job's name
-Opened = tuple[str, list[Image] | InputError]
+BEGUN = " begun"
 
 logger = logging.getLogger(__name__)
 
 
-def run_batch(run: Run, options: Options, openers: Openers, small: int = 0) -> None:
-    """Call run(options, name, images) for each job. Those of fewer samples than `small` run side by side."""
+class Task(NamedTuple):
+    job: Job
+    outputs: Sequence[Path]
+    run: Callable[[Options], None]
 
-    def opened(name: str) -> Opened:
+
+class _Opened(NamedTuple):
+    name: str
+    task: Task | InputError
+    images: Sequence[Image] = ()
+
+
+def run_batch(
+    task: Callable[[str, list[Image]], Task], openers: Openers, folder: Path, options: Options, small: int = 0
+) -> None:
+    """Tasks of fewer samples than `small` run side by side. Those that an earlier run finished are skipped."""
+    threads = thread_count(options.workers)
+
+    def opened(name: str) -> _Opened:
         try:
-            return name, as_one_job(openers[name]())
+            images = as_one_job(openers[name]())
         except InputError as error:
-            return name, error
+            return _Opened(name, error)
+        return _Opened(name, task(name, images), images)
 
-    def is_small(job: Opened) -> bool:
-        return isinstance(job[1], InputError) or sum(math.prod(image.pixels.shape) for image in job[1]) < small
+    def is_small(own: _Opened) -> bool:
+        if isinstance(own.task, InputError):
+            return True
+        samples = sum(math.prod(image.pixels.shape) for image in own.images)
+        return samples < small and fits_side_by_side(own.task.job, own.images, own.task.outputs[0], options, threads)
 
     def outcomes(pool: Workers) -> Iterator[InputError | None]:
-        for side_by_side, jobs in groupby(map(opened, openers), is_small):
+        for side_by_side, tasks in groupby(map(opened, openers), is_small):
             own = replace(options, workers=1 if side_by_side else options.workers, scheduler=None)
-            yield from (pool.distribute if side_by_side or pool.is_cluster else map)(partial(_attempt, run, own), jobs)
+            yield from (pool.distribute if side_by_side or pool.is_cluster else map)(
+                partial(_attempt, folder, own), tasks
+            )
 
+    clear_partials(folder)
     failed = []
-    with workers_for(options.workers, options.scheduler) as pool:
+    with options.working() as pool:
         for error, name in zip(progress.track(outcomes(pool), "jobs", len(openers)), openers, strict=True):
             if error:
                 logger.warning("%s", error)
@@ -54,16 +81,48 @@ def run_batch(run: Run, options: Options, openers: Openers, small: int = 0) -> N
         raise InputError(f"{len(failed)} of {len(openers)} jobs failed: {', '.join(failed)}")
 
 
-def _attempt(run: Run, options: Options, job: Opened) -> InputError | None:
-    name, images = job
-    if isinstance(images, InputError):
-        return images
+def _attempt(folder: Path, options: Options, opened: _Opened) -> InputError | None:
+    """A hidden record says that a task was begun, and then that it was finished."""
+    name, task, images = opened
+    if isinstance(task, InputError):
+        return task
+    record, inputs = folder / f".{name}.fuselet", _fingerprint(task.job, options, images)
+    before = record.read_text(errors="replace") if record.is_file() else ""
+    if before == f"{inputs} {_states(task.outputs)}":
+        logger.info("%s is unchanged, and is skipped", name)
+        return None
     try:
-        with progress.shown_by(None):
-            run(options, name, images)
+        existing = [path for path in task.outputs if path.exists()]
+        resumed = before == inputs + BEGUN and all(image.tags.is_output for image in open_all(existing))
+        options = replace(options, overwrite=options.overwrite or resumed)
+        for path in task.outputs:
+            check_destination(path, options.overwrite)
+        write_text(record, [inputs + BEGUN], overwrite=True)
+        try:
+            with progress.shown_by(None):
+                task.run(options)
+        except InputError:
+            record.unlink()
+            raise
     except InputError as error:
         return error
+    write_text(record, [f"{inputs} {_states(task.outputs)}"], overwrite=True)
     return None
+
+
+def _fingerprint(job: Job, options: Options, images: Sequence[Image]) -> str:
+    """Of all that decides a result."""
+    rule_file = [Path(options.rule.rpartition(":")[0])] if isinstance(options.rule, str) and ":" in options.rule else []
+    settings = ascii((fuselet.__version__, job, options.depth, options.encoding))
+    if rule_file:  # its class may have nothing but its address to show
+        settings = re.sub(" at 0x[0-9a-fA-F]+", "", settings) + ascii(options.rule)
+    return hashlib.sha256(
+        (settings + _states([*rule_file, *(image.tags.path for image in images)])).encode()
+    ).hexdigest()
+
+
+def _states(paths: Sequence[Path]) -> str:
+    return ascii([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths if path.exists()])
 
 
 def require_folders(paths: Sequence[Path], output: Path, least: int) -> None:
@@ -76,13 +135,13 @@ def require_folders(paths: Sequence[Path], output: Path, least: int) -> None:
         raise InputError(f"{output} is a file, but with --each the output is a folder")
 
 
-def output_name(name: str, images: Sequence[Image]) -> str:
-    """A lossless file name: PNG, or TIFF if the sources are TIFF or hold what PNG cannot."""
+def output_name(name: str, images: Sequence[Image], compression: str | None = None) -> str:
+    """A lossless file name: PNG, or TIFF if the sources are, hold what PNG cannot, or are to be compressed as TIFF."""
     ordinary = all(
         PNG.holds(image.dtype, image.channels) and image.tags.path.suffix.lower() not in (".tif", ".tiff")
         for image in images
     )
-    return f"{name}.png" if ordinary else f"{name}.tif"
+    return f"{name}.png" if ordinary and not compression else f"{name}.tif"
 
 
 def matched_by_name(folders: Sequence[Path], output: Path) -> Openers:

@@ -1,11 +1,18 @@
 """Writing so that nothing is lost: checked first, and whole or not at all."""
 
 import os
+import platform
+import re
 import secrets
+import shutil
+import sys
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from fuselet.errors import InputError
 from fuselet.formats.common import naming
@@ -32,9 +39,11 @@ def check_destination(path: Path, overwrite: bool, sources: Iterable[Path] = ())
 def atomic(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yield a hidden name to write to, which becomes `path` once the block has ended well."""
     target = path.resolve()
-    partial = target.with_name(f".partial-{secrets.token_hex(4)}{path.suffix}")
+    partial = target.with_name(f"{_prefix()}{_process_mark(os.getpid())}-{secrets.token_hex(4)}{path.suffix}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
+        if target.exists():
+            partial.touch(0o600)  # private until it has the old file's permissions
         yield partial
         with partial.open("rb+") as file:
             # Some encoders say nothing when the disk fills up under them. Then this fails too.
@@ -45,11 +54,43 @@ def atomic(path: Path, overwrite: bool) -> Iterator[Path]:
             os.fsync(file.fileno())
         if not overwrite:
             check_destination(path, overwrite)  # another program may have written it meanwhile
+        if target.exists():
+            _take_permissions(target, partial)
         partial.replace(target)
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def clear_partials(folder: Path) -> None:
+    """Remove what processes of this machine left half written when they were killed."""
+    for path in folder.glob(f"{_prefix()}*"):
+        mark = path.name.removeprefix(_prefix()).partition("-")[0]
+        if (found := re.match(r"\d+", mark)) and mark != _process_mark(int(found[0])):
+            path.unlink(missing_ok=True)
+
+
+def _prefix() -> str:
+    return f".partial-{zlib.crc32(os.fsencode(platform.node())):08x}-"
+
+
+def _process_mark(number: int) -> str:
+    """With its time of birth, since numbers are used again."""
+    with suppress(psutil.Error):
+        return f"{number}t{psutil.Process(number).create_time() - psutil.boot_time():.0f}"
+    return ""
+
+
+def _take_permissions(old: Path, new: Path) -> None:
+    status = old.stat()
+    if sys.platform != "win32":
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):  # only root may give a file away
+                os.chown(new, owner, group)
+    with suppress(PermissionError):  # some file systems have no permissions
+        shutil.copystat(old, new)  # with access lists
+        os.utime(new)
 
 
 def write_text(path: Path, pieces: Iterable[str], overwrite: bool) -> None:

@@ -1,28 +1,24 @@
 """`fuse` and `enhance`, from files to a file."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fuselet.engine.job import Job
 from fuselet.errors import InputError
-from fuselet.files.batch import SMALL_JOB, matched_by_name, output_name, run_batch
-from fuselet.files.listing import PathLike, Paths, as_paths, open_sources
-from fuselet.files.map_pictures import map_paths, map_pictures
+from fuselet.files.batch import SMALL_JOB, Task, matched_by_name, output_name, run_batch
+from fuselet.files.listing import PathLike, Paths, as_paths, matching, open_sources
+from fuselet.files.map_pictures import map_paths, save_maps
 from fuselet.files.options import Options
-from fuselet.files.planning import Footprint, load_whole
+from fuselet.files.planning import load_whole
 from fuselet.files.route import run
-from fuselet.files.saving import save
 from fuselet.files.videos import fuse_videos
 from fuselet.formats.reading import as_one_job, is_video
 from fuselet.fusion.catalogue import enhancement_method, fusion_method
 from fuselet.fusion.job import FusionJob
 from fuselet.fusion.stream import VideoJob
 from fuselet.image import Image
-
-FOOTPRINT = Footprint(copies=3)  # of a source: aligned, with its gaps filled, and scaled for display
 
 
 def fuse(
@@ -46,16 +42,21 @@ def fuse(
     given, paths, output = Options(**options).with_settings(), as_paths(paths), Path(output)
     job = FusionJob(fusion_method(given.rule, preset, given.parameters), given.levels, align, maps is not None)
 
-    def one_of_many(own: Options, name: str, images: list[Image]) -> None:
-        _fuse_stills(job, images, destination / output_name(name, images), maps and Path(maps, name), own)
+    def task(name: str, images: list[Image]) -> Task:
+        path, folder = destination / output_name(name, images, given.compression), Path(maps, name) if maps else None
+        return Task(
+            job, [path, *(map_paths(folder)[:1] if folder else ())], partial(_fuse_stills, job, images, path, folder)
+        )
 
     if _is_video(paths, sequence, fps, each or maps is not None):
         if len(paths) < 2:
             raise InputError("give two or more videos, or folders of frames, to fuse")
         fuse_videos(VideoJob(job), paths, output, given, sequence, fps)
     elif each:
-        *folders, destination = given.reachable([*paths, output])
-        run_batch(one_of_many, given, matched_by_name(folders, destination), SMALL_JOB)
+        *folders, destination = given.reachable([*matching(paths), output])
+        given.refuse("quality", "with --each, whose outputs are lossless")
+        maps = maps and given.reachable([Path(maps)])[0]
+        run_batch(task, matched_by_name(folders, destination), destination, given, SMALL_JOB)
     else:
         _fuse_stills(job, as_one_job(open_sources(paths)), output, maps, given)
     return output
@@ -108,9 +109,13 @@ def _fuse_stills(job: Job, images: list[Image], output: Path, maps: PathLike | N
 def _run(
     job: Job, images: list[Image], output: Path, maps: PathLike | None, options: Options, importance: bool = False
 ) -> None:
-    if maps is not None and (options.scheduler or options.memory):
-        raise InputError("--maps holds every weight at once, so cannot be used with --memory or --scheduler")
-    (result,) = run(job, [images], [output, *([] if maps is None else map_paths(Path(maps)))], options, FOOTPRINT)
-    if maps is not None and result.maps:
-        for name, pixels in map_pictures(result.maps, importance):
-            save(Path(maps, name), [Image(np.atleast_3d(pixels))], options)
+    if maps is None:
+        run(job, [images], [output], options)
+    else:
+        run(
+            job,
+            [images],
+            [output, *map_paths(Path(maps))],
+            options,
+            partial(save_maps, Path(maps), importance, options),
+        )

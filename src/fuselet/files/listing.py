@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fuselet.errors import InputError
+from fuselet.formats.camera import RAW_SUFFIXES
 from fuselet.formats.common import naming
 from fuselet.formats.microscope_sets import assembled
 from fuselet.formats.reading import PICTURE_SUFFIXES, open_all
@@ -15,6 +16,8 @@ from fuselet.image import Image
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+
+TWIN_SUFFIXES = (".jpg", ".jpeg", ".heic", ".heif", ".hif")
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +42,7 @@ def entries(folder: Path) -> list[Path]:
 
 
 def pictures_in(folder: Path) -> list[Path]:
-    return [path for path in entries(folder) if _is_picture(path)]
+    return _without_twins([path for path in entries(folder) if _is_picture(path)], 1)
 
 
 def expand(paths: Paths) -> list[Path]:
@@ -55,14 +58,38 @@ def expand(paths: Paths) -> list[Path]:
     for path in given:
         if path in folders:
             found = pictures_in(path)
-        elif not os.path.lexists(path) and re.search(r"[*?[]", str(path)):
-            found = sorted(filter(_is_picture, map(Path, glob.glob(str(path)))), key=natural_order)  # noqa: PTH207
+        elif _is_wildcard(path):
+            found = _without_twins([own for own in matching([path]) if own != path and _is_picture(own)], 1)
         else:
             found = [path]
         if not found:
             raise InputError(f"found no pictures in {path}")
         files += found
-    return files
+    return _without_twins(files, 2)  # a shell has expanded them; one pair by itself is meant to be fused
+
+
+def matching(paths: Sequence[Path]) -> list[Path]:
+    """With wildcards replaced by whatever they match."""
+    found = (map(Path, glob.glob(str(path))) if _is_wildcard(path) else () for path in paths)  # noqa: PTH207
+    return [
+        own for path, matches in zip(paths, found, strict=True) for own in sorted(matches, key=natural_order) or [path]
+    ]
+
+
+def _is_wildcard(path: Path) -> bool:
+    return not os.path.lexists(path) and bool(re.search(r"[*?[]", str(path)))
+
+
+def _without_twins(paths: list[Path], least: int) -> list[Path]:
+    """If there are at least so many, leave out the JPEGs and HEICs that a camera saved beside its RAW files."""
+    raws = {str(path.with_suffix("")).casefold() for path in paths if path.suffix.lower() in RAW_SUFFIXES}
+    twins = {
+        path for path in paths if path.suffix.lower() in TWIN_SUFFIXES and str(path.with_suffix("")).casefold() in raws
+    }
+    if len(twins) < least:
+        return paths
+    logger.warning("%d RAW files in %s are used, and their JPEG or HEIC twins left out", len(twins), min(twins).parent)
+    return [path for path in paths if path not in twins]
 
 
 def by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:

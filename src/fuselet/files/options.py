@@ -11,11 +11,9 @@ from fuselet.files.listing import PathLike
 from fuselet.files.settings import Settings, read_settings
 from fuselet.formats.writing import TIFF, Encoding, Format
 from fuselet.fusion.catalogue import Parameters, RuleLike
+from fuselet.fusion.methods.joint import Joint
 from fuselet.runtime.cluster import workers_for
-from fuselet.runtime.limits import parse_memory, usable_cores
 from fuselet.runtime.threads import Workers
-
-BYTES_PER_THREAD = 400 << 20  # of a memory budget, which also has to hold the maps and the libraries
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Options:
     """A TOML file of defaults for the three above."""
     workers: int | None = None
     memory: str | int | None = None
-    """The most to use, such as "2G". Large TIFFs are then read by window. By default, what is free."""
+    """The most to use, such as "2G". What does not fit goes by window. By default, what is free."""
     scheduler: str | None = None
     """The address of a Dask scheduler, to run tiles or the jobs of a batch on."""
     overwrite: bool = False
@@ -49,9 +47,10 @@ class Options:
                 f"{self.settings} holds parameters for {stored.rule}, not for {self.rule}; drop one of the two"
             )
         levels, parameters = stored.levels if self.levels is None else self.levels, self.parameters or {}
-        return replace(
-            self, rule=self.rule or stored.rule, parameters={**stored.parameters, **parameters}, levels=levels
-        )
+        rule = self.rule or stored.rule
+        if rule == "joint" and stored.parameters:  # they were fitted to it, and not to a preset's form of it
+            rule = Joint()
+        return replace(self, rule=rule, parameters={**stored.parameters, **parameters}, levels=levels)
 
     @property
     def encoding(self) -> Encoding:
@@ -75,9 +74,5 @@ class Options:
         """As the workers must be given them: those of a cluster have other working folders."""
         return [path.absolute() if self.scheduler else path for path in paths]
 
-    def working(self) -> AbstractContextManager[Workers]:
-        if self.memory is None:
-            return workers_for(self.workers, self.scheduler)
-        return workers_for(
-            self.workers or min(usable_cores(), max(parse_memory(self.memory) // BYTES_PER_THREAD, 1)), self.scheduler
-        )
+    def working(self, threads: int | None = None) -> AbstractContextManager[Workers]:
+        return workers_for(threads or self.workers, self.scheduler)

@@ -6,7 +6,6 @@ from typing import Any
 from fuselet.errors import InputError
 from fuselet.files.listing import PathLike
 from fuselet.files.options import Options
-from fuselet.files.planning import Footprint
 from fuselet.files.route import run
 from fuselet.formats import grids
 from fuselet.formats.reading import open_images
@@ -24,7 +23,7 @@ def pansharpen(pan: PathLike, multispectral: PathLike, output: PathLike, **optio
     images = [_only_image(Path(pan)), _only_image(Path(multispectral))]
     if all(image.geometry.is_placed for image in images):
         images = grids.for_sharpening(*images)
-    run(sharpened, [images], [output], given, Footprint(working=0))
+    run(sharpened, [images], [output], given)
     return output
 
 

@@ -1,64 +1,90 @@
-"""Whether a job's sources are read whole or by window, decided from their headers."""
+"""The one place where memory is planned: from the headers, how many threads run, and whether sources go by window."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
-from fuselet.engine.layout import MOST_WHOLE_CELLS
+from fuselet.engine.job import Job
+from fuselet.errors import InputError
+from fuselet.files.footprints import LATER_BYTES, PROGRAM_BYTES, footprint, scratch_bytes
+from fuselet.files.options import Options
 from fuselet.image import Image, Stored
+from fuselet.image.scratch import Scratch
 from fuselet.image.stored import all_loaded
-from fuselet.runtime.limits import parse_memory, require_memory, usable_memory
-from fuselet.runtime.threads import Workers
+from fuselet.runtime.limits import parse_memory, shortage, usable_memory
+from fuselet.runtime.threads import Workers, thread_count
 
-PROGRAM_BYTES = 250 << 20
-WORKING_BYTES = 6  # per pixel and source, for low-pass images and maps
-
-
-class Footprint(NamedTuple):
-    """What a job holds besides its sources."""
-
-    working: int = WORKING_BYTES
-    copies: int = 0
-    """Of each source that is read whole."""
-    sums: int = 0
-    """Further bytes, if any is."""
-    at_once: int | None = None
-    """How many sources it holds, if not all."""
+FEWEST_THREADS = 2  # with fewer, a budget could cost more than twice the time
 
 
-def planned(images: Sequence[Image], footprint: Footprint, workers: Workers, memory: str | int | None) -> list[Image]:
-    """With those marked that are to go by window."""
-    if not must_use_windows(images[: footprint.at_once], footprint, workers, memory):
-        return list(images)
-    # If only the copies do not fit, the files are read whole, since windows can need a further codec.
-    from_files = not footprint.copies or must_use_windows(images, footprint._replace(copies=0), workers, memory)
-    is_held = footprint.at_once is None and not workers.is_cluster
+@dataclass(frozen=True)
+class MemoryPlan:
+    threads: int
+    by_window: bool = False
+    scratch_folder: Path | None = None
+    """None on a cluster, whose workers read their own windows."""
 
-    def marked(stored: Stored) -> Stored:
-        windows = stored.decode_window if from_files else None
-        return replace(stored, decode_window=windows, by_window=is_held or windows is not None)
+    @contextmanager
+    def applied(self, images: Sequence[Image]) -> Iterator[Sequence[Image]]:
+        with ExitStack() as stack:
+            scratch = stack.enter_context(closing(Scratch(self.scratch_folder))) if self.scratch_folder else None
 
-    return [replace(image, pixels=marked(image.pixels)) for image in images]
+            def marked(stored: Stored) -> Stored:
+                return replace(stored, by_window=bool(scratch or stored.decode_window), scratch=scratch)
 
-
-def must_use_windows(images: Sequence[Image], footprint: Footprint, workers: Workers, memory: str | int | None) -> bool:
-    """Refuses what cannot fit even so."""
-    room = usable_memory() if memory is None else min(parse_memory(memory) - PROGRAM_BYTES, usable_memory())
-    largest = max(images, key=lambda image: image.bytes)
-    # Maps are held at a level that has no more cells than those of a picture of this size.
-    working = sum(footprint.working * min(math.prod(image.shape), 16 * MOST_WHOLE_CELLS) for image in images)
-    held = (1 + footprint.copies) * sum(image.bytes for image in images)
-    windowed = workers.is_cluster or working + footprint.sums + largest.bytes + held > room
-    whole = [image.bytes for image in images if not (windowed and image.pixels.decode_window)]
-    needed = PROGRAM_BYTES + working + sum(whole) + (max(whole) + footprint.sums if whole else 0)
-    what = f"{largest.name}, of {largest.shape[1]}×{largest.shape[0]} pixels, is too large: the job"
-    require_memory(needed, PROGRAM_BYTES + room, what)
-    return windowed
+            yield [replace(image, pixels=marked(image.pixels)) for image in images] if self.by_window else images
 
 
-def load_whole(images: Sequence[Image], workers: int | None) -> list[Image]:
+def plan_memory(job: Job, time_points: Sequence[Sequence[Image]], output: Path, options: Options) -> MemoryPlan:
+    """The quickest way that fits. Each later one that is tried needs less, so a smaller budget never uses more."""
+    images, threads, room = time_points[0], thread_count(options.workers), room_for(options.memory)
+    whole, by_window = (partial(footprint, job, time_points, output, own) for own in (False, True))
+    if options.scheduler:
+        decoded = sum(image.bytes for image in images if not image.pixels.decode_window)
+        if (needed := by_window(threads) + decoded) > room:
+            raise _too_large(needed, room, images)
+        return MemoryPlan(threads, by_window=True)
+    for count in range(threads, min(threads, FEWEST_THREADS) - 1, -1):
+        if whole(count) <= room:
+            return MemoryPlan(count)
+        if by_window(count) <= room:
+            return MemoryPlan(count, True, _scratch_folder(output, scratch_bytes(job, images)))
+    raise _too_large(min(whole(count), by_window(count)), room, images)
+
+
+def fits_side_by_side(job: Job, images: Sequence[Image], output: Path, options: Options, count: int) -> bool:
+    return PROGRAM_BYTES + count * (footprint(job, [images], output, False, 1) - PROGRAM_BYTES) <= room_for(
+        options.memory
+    )
+
+
+def load_whole(images: Sequence[Image], workers: int | None, memory: str | int | None = None) -> list[Image]:
+    if (needed := PROGRAM_BYTES + 2 * sum(image.bytes for image in images)) > room_for(memory):
+        raise _too_large(needed, room_for(memory), images)
     with Workers(workers) as pool:
-        whole = [replace(image, pixels=replace(image.pixels, decode_window=None)) for image in images]
-        must_use_windows(whole, Footprint(), pool, None)
-        return all_loaded(whole, pool)
+        return all_loaded(images, pool)
+
+
+def room_for(memory: str | int | None) -> int:
+    """For the whole process, the program included."""
+    free = PROGRAM_BYTES + usable_memory() - LATER_BYTES
+    return free if memory is None else min(parse_memory(memory), free)
+
+
+def _too_large(needed: int, room: int, images: Sequence[Image]) -> InputError:
+    largest = max(images, key=lambda image: image.bytes)
+    size = f"{largest.shape[1]}×{largest.shape[0]} pixels"
+    return shortage(
+        needed, room, f"{largest.name}, of {size}, is too large: the job on {len(images)} pictures", "memory"
+    )
+
+
+def _scratch_folder(output: Path, needed: int) -> Path:
+    """Beside the output, since the system's temporary folder may itself be in memory."""
+    folder = next(parent for parent in output.resolve().parents if parent.exists())
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise shortage(needed, free, "the job is too large for the memory, and so", f"scratch space in {folder}")
+    return folder

@@ -1,7 +1,8 @@
 """The one way from opened sources to a saved file: check the outputs, plan the memory, run the job and save."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,36 +13,43 @@ from fuselet.engine.job import Job, Result
 from fuselet.errors import InputError
 from fuselet.files.destination import check_destination
 from fuselet.files.options import Options
-from fuselet.files.planning import Footprint, planned
+from fuselet.files.planning import plan_memory
 from fuselet.files.saving import save
 from fuselet.formats.writing import FORMATS, TIFF, Format, format_of
 from fuselet.image import Image
 from fuselet.image.lazy import in_memory, pieces
 from fuselet.image.samples import full_scale
 from fuselet.image.units import BITS, at_bits, in_unit_range
+from fuselet.runtime.threads import Workers
 
 logger = logging.getLogger(__name__)
 
 
 def run(
-    job: Job, time_points: Sequence[Sequence[Image]], outputs: Sequence[Path], options: Options, footprint: Footprint,
-    other_inputs: Sequence[Path] = (),
-) -> list[Result]:  # fmt: skip
-    """The job runs on each time point's images, into the first output. The caller writes any others."""
+    job: Job, time_points: Sequence[Sequence[Image]], outputs: Sequence[Path], options: Options,
+    save_others: Callable[[Sequence[Result], Workers], None] | None = None, other_inputs: Sequence[Path] = (),
+) -> None:  # fmt: skip
+    """The job runs on each time point's images, into the first output."""
     inputs = {*other_inputs, *(image.tags.path for images in time_points for image in images)}
     options.check_encoding(outputs[0], list(map(format_of, outputs)))
     for path in outputs:
         check_destination(path, options.overwrite, inputs)
-    convert, results = partial(fitted, outputs[0], format_of(outputs[0]), options.depth), []
-    with options.working() as workers:
+    plan, convert = (
+        plan_memory(job, time_points, outputs[0], options),
+        partial(fitted, outputs[0], format_of(outputs[0]), options.depth),
+    )
+    results = []
+    with options.working(plan.threads) as workers, ExitStack() as scratch_files:
         for images in time_points:
-            result = job(planned(images, footprint, workers, options.memory), workers, convert)
+            result = job(scratch_files.enter_context(plan.applied(images)), workers, convert)
             if len(time_points) > 1:  # so that its frames can go
-                image = replace(result.image, pixels=in_memory(result.image.pixels, workers))
-                result = replace(result, image=replace(image, mask=None))
+                image = replace(result.image, pixels=in_memory(result.image.pixels, workers), mask=None)
+                result = replace(result, image=image)
+                scratch_files.close()
             results.append(result)
         save(outputs[0], [result.image for result in results], options, workers)
-    return results
+        if save_others:
+            save_others(results, workers)
 
 
 def fitted(output: Path, kind: Format, bits: int | None, blank: Image) -> Image:

@@ -1,8 +1,5 @@
 """`stack`, from files to a file."""
 
-import hashlib
-import logging
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,13 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import fuselet
+from fuselet.engine.job import Result
 from fuselet.errors import InputError
-from fuselet.files.batch import Openers, output_name, require_folders, run_batch
-from fuselet.files.destination import write_text
-from fuselet.files.listing import PathLike, Paths, as_paths, entries, open_sources, pictures_in, without_outputs
+from fuselet.files.batch import Openers, Task, output_name, require_folders, run_batch
+from fuselet.files.listing import (
+    PathLike,
+    Paths,
+    as_paths,
+    entries,
+    matching,
+    open_sources,
+    pictures_in,
+    without_outputs,
+)
 from fuselet.files.options import Options
-from fuselet.files.planning import WORKING_BYTES, Footprint
 from fuselet.files.route import run
 from fuselet.files.saving import save
 from fuselet.formats.reading import as_one_job, open_all, open_images
@@ -25,14 +29,11 @@ from fuselet.formats.writing import TIFF, format_of
 from fuselet.image import Array, Image
 from fuselet.image.arrays import same_size
 from fuselet.image.lazy import mapped
+from fuselet.runtime.threads import Workers
 from fuselet.stacking.heights import coloured
-from fuselet.stacking.job import HELD_BYTES, StackJob
-
-SURVEY_BYTES = 3  # per pixel of a frame that is being measured
+from fuselet.stacking.job import StackJob
 
 Shown = Callable[[Array], Array]
-
-logger = logging.getLogger(__name__)
 
 
 class Outputs(NamedTuple):
@@ -72,7 +73,7 @@ def stack(
         given.rule, given.parameters, given.levels, align=align, crop=crop, maps=len(outputs.paths) > 1, retouch=painted
     )
     if each:
-        *folders, destination = given.reachable([*as_paths(paths), outputs.image])
+        *folders, destination = given.reachable([*matching(as_paths(paths)), outputs.image])
         _stack_each(job, folders, outputs._replace(image=destination), given)
     else:
         _stack_one(job, as_one_job(open_sources(paths)), outputs, given)
@@ -92,25 +93,27 @@ def _stack_one(job: StackJob, frames: list[Image], outputs: Outputs, options: Op
     z_step, painted = np.float32(frames[0].geometry.z_step or 1), [job.retouch.tags.path] if job.retouch else []
     # Time points must come out the same size.
     job = replace(job, crop=job.crop and len(times) == 1, retouch=job.retouch and _as_painted(job.retouch, z_step))
-    results = run(job, list(times.values()), outputs.paths, options, _footprint(job, times[0]), painted)
+    run(
+        job,
+        list(times.values()),
+        outputs.paths,
+        options,
+        partial(_save_maps, outputs, len(times[0]), z_step, options),
+        painted,
+    )
 
+
+def _save_maps(
+    outputs: Outputs, count: int, z_step: np.float32, options: Options, results: Sequence[Result], workers: Workers
+) -> None:
     def save_map(path: Path | None, maps: list[Any], floats: Shown, picture: Shown) -> None:
         if path:
             shown = floats if format_of(path) is TIFF else picture
             save(path, [replace(own, pixels=mapped(shown, own.pixels)) for own in maps], options)
 
     heights, confidence = [own.heights for own in results], [own.confidence for own in results]
-    save_map(outputs.heights, heights, lambda own: own * z_step, lambda own: coloured(own[..., 0], len(times[0])))
+    save_map(outputs.heights, heights, lambda own: own * z_step, lambda own: coloured(own[..., 0], count))
     save_map(outputs.confidence, confidence, np.asarray, lambda own: np.rint(255 * own).astype(np.uint8))
-
-
-def _footprint(job: StackJob, frames: Sequence[Image]) -> Footprint:
-    total = len(frames) * frames[0].bytes
-    if job.fusion:  # each frame is also held warped and without its gaps
-        return Footprint(SURVEY_BYTES + WORKING_BYTES, sums=2 * total)
-    # A mean in floats for each sample, and its weight.
-    sums = 4 * (frames[0].channels + 1) * math.prod(frames[0].shape) * (total > HELD_BYTES)
-    return Footprint(SURVEY_BYTES, sums=sums, at_once=3)
 
 
 def _as_painted(image: Image, z_step: np.float32) -> Image:
@@ -137,20 +140,10 @@ def _stack_each(job: StackJob, given: list[Path], outputs: Outputs, options: Opt
         if len(openers) < len(folders):
             raise InputError("two of the folders have the same name, and their results would too; rename one")
 
-    def one(own: Options, name: str, frames: list[Image]) -> None:
+    def task(name: str, frames: list[Image]) -> Task:
         maps = (path and outputs.image / f"{name}_{path.name}" for path in outputs[1:])
-        written = Outputs(outputs.image / output_name(name, frames), *maps)
-        settings, record = (fuselet.__version__, job, own.depth, own.encoding), outputs.image / f".{name}.fuselet"
-        paths = [frame.tags.path for frame in frames] + written.paths
-        if record.is_file() and record.read_text() == _fingerprint(settings, paths):
-            logger.info("%s is unchanged, and is skipped", name)
-            return
-        _stack_one(job, frames, written, own)
-        write_text(record, [_fingerprint(settings, paths)], overwrite=True)
+        written = Outputs(outputs.image / output_name(name, frames, options.compression), *maps)
+        return Task(job, written.paths, partial(_stack_one, job, frames, written))
 
-    run_batch(one, options, openers)
-
-
-def _fingerprint(settings: object, paths: Sequence[Path]) -> str:
-    states = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None for path in paths]
-    return hashlib.sha256(ascii((settings, states)).encode()).hexdigest()
+    options.check_encoding(outputs.image, [TIFF, *(format_of(path) for path in outputs.paths[1:])])
+    run_batch(task, openers, outputs.image, options)

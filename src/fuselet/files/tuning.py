@@ -14,7 +14,7 @@ from fuselet.files.datasets import Scene, job_of, scenes_in
 from fuselet.files.destination import check_destination, write_text
 from fuselet.files.listing import PathLike
 from fuselet.files.options import Options
-from fuselet.files.settings import Settings
+from fuselet.files.settings import Settings, read_settings
 from fuselet.fusion.catalogue import find_rule
 from fuselet.metrics.catalogue import find_metric
 from fuselet.rules import Rule
@@ -65,10 +65,11 @@ def tune(
 
     The search starts from `settings` and `parameters`. The same dataset always gives the same split.
     """
-    options = Options(rule, parameters, levels, settings).with_settings()
-    if not isinstance(options.rule, str):
+    saved = read_settings(Path(settings)) if settings else Settings()
+    rule, options = rule or saved.rule, Options(rule, parameters, levels, settings).over(saved)
+    if not isinstance(rule, str):
         raise InputError("name the rule to tune, such as --rule bp")
-    rule, levels = options.rule, options.levels
+    levels = options.levels
     start = with_parameters(find_rule(rule), options.parameters or {})
     job_of(job, Options(start))  # to check its name
     sign = 1 if find_metric(metric).better == "higher" else -1

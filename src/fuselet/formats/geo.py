@@ -1,6 +1,5 @@
 """Reading and writing GeoTIFF, through rasterio."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,13 +11,13 @@ import numpy as np
 from fuselet.errors import InputError, from_extra
 from fuselet.formats.blocks import Blocks, is_large
 from fuselet.formats.common import SOFTWARE, decoding, in_file
-from fuselet.formats.segments import Segments
+from fuselet.formats.segments import Segments, whole_segments
 from fuselet.image import Array, Geometry, Image, Meaning, Place, Shape, Stored, Tags, Window
+from fuselet.image.stored import WindowDecoder
 
 Grid = dict[str, Any] | None  # to resample to
 
 BAND_PROPERTIES = ("descriptions", "units", "scales", "offsets", "colorinterp")
-CACHE_BYTES = 32 << 20
 SEGMENT = 512
 # By default GDAL takes one band's nodata for data, and fits its approximations to each window, which leaves seams.
 WARPING = {"UNIFIED_SRC_NODATA": "NO", "tolerance": 1e-6, "XSCALE": 1, "YSCALE": 1}
@@ -26,9 +25,9 @@ WARPING = {"UNIFIED_SRC_NODATA": "NO", "tolerance": 1e-6, "XSCALE": 1, "YSCALE":
 
 def _opened(path: Path, *arguments: Any, **options: Any) -> Any:
     rasterio = from_extra("rasterio", "geo", f"{path}, a GeoTIFF,")
-    rasterio.env.set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)  # by default it takes a twentieth of the machine
-    with warnings.catch_warnings(action="ignore"):  # that a file with only a nodata value has no place
-        return rasterio.open(path.absolute(), *arguments, **options)
+    if any("\ud800" <= letter <= "\udfff" for letter in str(path.absolute())):
+        raise InputError(f"GDAL cannot open {path}, because its name or its folder's is not UTF-8; rename it")
+    return rasterio.open(path.absolute(), *arguments, **options)
 
 
 def open_images(path: Path) -> list[Image]:
@@ -43,7 +42,8 @@ def open_images(path: Path) -> list[Image]:
         geometry = Geometry(Place(dataset.crs or gcp_crs, transform, gcps, dataset.rpcs))
         tags = Tags(gdal=dataset.tags(), is_output=dataset.tags().get("TIFFTAG_SOFTWARE") == SOFTWARE)
         segment = (SEGMENT, SEGMENT) if dataset.profile.get("tiled") else (SEGMENT // 8, dataset.width)
-        pixels = _stored(path, (*dataset.shape, len(bands)), np.dtype(dataset.dtypes[0]), segment, None)
+        is_cheap = dataset.profile.get("tiled") and not dataset.compression
+        pixels = _stored(path, (*dataset.shape, len(bands)), np.dtype(dataset.dtypes[0]), segment, None, is_cheap)
     return [in_file(path, pixels, tags=tags, meaning=meaning, geometry=geometry)]
 
 
@@ -54,9 +54,16 @@ def resampled(image: Image, place: Place, shape: Shape) -> Image:
     return replace(image, pixels=pixels, geometry=Geometry(place))
 
 
-def _stored(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], segment: Shape, grid: Grid) -> Stored:
+def _stored(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], segment: Shape, grid: Grid, is_cheap: bool = False
+) -> Stored:
     windows = Segments(path, (shape[0], shape[1]), segment, partial(_Reader, path.absolute(), grid), _Reader.read)
-    return Stored(shape, dtype, partial(_decode, path, grid), windows)
+    return Stored(
+        shape,
+        dtype,
+        partial(_decode, windows, (shape[0], shape[1])),
+        WindowDecoder(windows, None if is_cheap else whole_segments(segment)),
+    )
 
 
 def _is_rgb(colours: Sequence[Any]) -> bool:
@@ -68,12 +75,14 @@ def write(path: Path, blocks: Blocks, compression: str) -> None:
     (height, width, count), dtype, nodata = image.pixels.shape, image.dtype, image.meaning.nodata
     if nodata is not None and dtype.kind != "f" and not np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max:
         nodata = None
+    colours = bands.get("colorinterp", ())
+    is_rgb = _is_rgb(colours[:3]) if len(colours) == count else count == 3 and image.meaning.rgb
     options = {
         "nodata": nodata,
         "compress": compression,
         "bigtiff": "IF_SAFER",
         "tiled": is_large(image.shape),
-        "photometric": "RGB" if _is_rgb(bands.get("colorinterp", ())[:3]) else "MINISBLACK",
+        "photometric": "RGB" if is_rgb else "MINISBLACK",
     }
     place = {name: value for name, value in vars(image.geometry.place).items() if value}
     with _opened(path, "w", "GTiff", width, height, count, dtype=dtype, **place | options) as dataset:
@@ -103,10 +112,9 @@ def _data_bands(dataset: Any) -> list[int]:
     return [band for band, colour in enumerate(dataset.colorinterp, 1) if colour.name != "alpha"]
 
 
-def _decode(path: Path, grid: Grid) -> Image:
-    with decoding(path):
-        reader = _Reader(path, grid)
-        return reader.read(Window.whole(reader.view.shape))
+def _decode(windows: Segments, shape: Shape) -> Image:
+    """By window too, or GDAL would cache a second copy."""
+    return windows(Window.whole(shape))
 
 
 class _Reader:

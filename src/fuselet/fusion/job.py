@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from fuselet.alignment.aligning import aligned, warps_to
 from fuselet.dtcwt.banks import check_filters
 from fuselet.dtcwt.transform import MOST_LEVELS
@@ -11,16 +13,30 @@ from fuselet.engine.blend import Blend
 from fuselet.engine.dask_arrays import any_dask, run_on_dask
 from fuselet.engine.job import Convert, Result, run_in_memory, to_bits
 from fuselet.engine.layout import Layout
-from fuselet.engine.maps import Maps
 from fuselet.engine.method import Method
 from fuselet.errors import require_whole_number
-from fuselet.image import Array, Image, Lazy, Window
+from fuselet.image import Array, Image, Lazy, Patch, Shape, Window
 from fuselet.image.arrays import ImageLike, Masks, as_array, as_images
 from fuselet.image.gaps import with_gaps_cleared
+from fuselet.image.lazy import scratch_of
 from fuselet.image.luminance import with_change
 from fuselet.image.stored import all_loaded
 from fuselet.rules.history import STILL, History
 from fuselet.runtime.threads import Workers
+
+
+@dataclass(frozen=True, eq=False)
+class Maps:
+    """Each array is (sources, h, w) and covers the picture at a lower resolution."""
+
+    weights: list[Array]
+    """Finest level first: each source's weight, averaged over the orientations."""
+    lowpass: Array
+    """Each source's low-pass weight. In `enhance`, the first is the importance map."""
+
+    def decision(self, level: int = 1) -> Array:
+        """The index of the source with most weight at a level, counted from 1."""
+        return self.weights[level - 1].argmax(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +61,8 @@ class FusionJob:
         """Does all but the fine levels, which are made when the result is read."""
         images = all_loaded(images, workers)
         sources, blank = self.method.prepare(images, self._aligned, self.history)
-        blank, levels = convert(blank), self.method.levels(blank.shape) if self.levels is None else self.levels
-        levels = require_whole_number("levels", levels, 1, MOST_LEVELS)
-        layout = Layout(blank.shape, levels, check_filters(self.method.filters))
-        maps = Maps.blank(len(sources), blank.shape, levels) if self.keep_maps else None
-        blend = Blend(sources, self.method, layout, workers, self.history, maps)
+        blank, layout = convert(blank), self.layout(blank.shape)
+        blend = Blend(sources, self.method, layout, workers, self.history)
         base, cell = sources[blend.base], 1 << layout.grid
         is_alike = blank.mask is not None and all(image.shape == blank.shape for image in images)
         originals = [image.pixels for image in images if is_alike]
@@ -62,13 +75,25 @@ class FusionJob:
 
         rows, columns = layout.tile_shape(layout.stages[0], blend.reach)
         pixels = Lazy(blank.pixels.shape, blank.dtype, read, (rows * cell, columns * cell), cell)
+        maps = []
+        if self.keep_maps:
+            lowpass = Patch(blend.lowpass_weights()).crop(Window.whole(blank.shape).coarser(1 << layout.levels - 1))
+            weights = (
+                replace(blend.weights(level), scratch=scratch_of(base.pixels)) for level in range(1, layout.levels + 1)
+            )
+            maps = [*weights, np.moveaxis(lowpass, 0, 2)]
         return Result(replace(blank, pixels=pixels), maps)
+
+    def layout(self, shape: Shape) -> Layout:
+        levels = self.method.levels(shape) if self.levels is None else self.levels
+        return Layout(shape, require_whole_number("levels", levels, 1, MOST_LEVELS), check_filters(self.method.filters))
 
     def on_arrays(self, arrays: Iterable[ImageLike], masks: Masks, workers: int | None, bits: int | None) -> Fusion:
         if not self.keep_maps and isinstance(arrays, list | tuple) and any_dask(arrays):
             return Fusion(run_on_dask(self, arrays, masks, workers, to_bits(bits)))
         result = run_in_memory(self, as_images(arrays, masks), workers, to_bits(bits))
-        return Fusion(as_array(result.image), result.maps, result.image.mask)
+        maps = [np.ascontiguousarray(np.moveaxis(own, 2, 0)) for own in result.maps]
+        return Fusion(as_array(result.image), Maps(maps[:-1], maps[-1]) if maps else None, result.image.mask)
 
     def _aligned(self, images: Sequence[Image], reference: int) -> Sequence[Image]:
         if not self.align:

@@ -1,6 +1,7 @@
 """The one place where arrays' shapes, types and gaps are checked."""
 
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,15 +24,19 @@ def as_images(images: Iterable[ImageLike], masks: Masks = None) -> list[Image]:
     images = list(images)
     if not images:
         raise InputError("there are no sources; give at least one")
+    return [as_image(image, f"source {k}", mask) for k, (image, mask) in enumerate(with_masks(images, masks), 1)]
+
+
+def with_masks(images: Sequence[Any], masks: Masks) -> Iterator[tuple[Any, ArrayLike | None]]:
     given = [None] * len(images) if masks is None else list(masks)
     if len(given) != len(images):
         raise InputError(f"there are {len(images)} sources but {len(given)} masks; give None for a source without one")
-    return [as_image(image, f"source {k + 1}", given[k]) for k, image in enumerate(images)]
+    return zip(images, given, strict=True)
 
 
 def as_image(image: ImageLike, name: str, mask: ArrayLike | None = None) -> Image:
     """A named image of real numbers in native order, whose mask covers every kind of gap, or is None."""
-    given = image if isinstance(image, Image) else Image(image)
+    given = from_outside(image, name)
     name, pixels = given.name or name, _as_array(given.pixels, given.name or name)
     mask = given.mask if mask is None else mask
     coverage = None if mask is None else _as_mask(np.asarray(mask), pixels, name)
@@ -59,6 +64,38 @@ def same_size(images: Sequence[Image]) -> Sequence[Image]:
                 f"{first[1]}×{first[0]}; crop or resize them to one size"
             )
     return images
+
+
+def from_outside(given: Any, name: str) -> Image:
+    """An image of what a caller gave, whose pixels are not yet checked."""
+    if isinstance(given, Image):
+        return given
+    if hasattr(given, "getbands"):
+        return _from_pillow(given)
+    shape = tuple(getattr(given, "shape", ()))
+    if len(shape) == 3 and shape[2] >= 8 and 2 * shape[0] < min(shape[1:]):
+        raise InputError(
+            f"{name} has shape {shape}, and so seems to have its channels first; move them last with "
+            "numpy.moveaxis(array, 0, -1), or if they are last, wrap the array in fuselet.Image"
+        )
+    return Image(given)
+
+
+def _from_pillow(picture: Any) -> Image:
+    """As it looks, in grey or RGB. Its transparency is a mask."""
+    from PIL import ImageCms
+
+    if picture.mode.startswith(("I", "F")):
+        return Image(picture)
+    if picture.mode == "CMYK" and (profile := picture.info.get("icc_profile")):
+        picture = ImageCms.profileToProfile(
+            picture, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
+        )
+    mode = "L" if picture.mode in ("1", "L", "LA", "La") else "RGB"
+    if not picture.has_transparency_data:
+        return Image(picture if picture.mode == mode else picture.convert(mode))
+    picture = picture.convert(f"{mode}A")
+    return Image(picture.convert(mode), np.divide(picture.getchannel("A"), 255, dtype=np.float32))
 
 
 def _as_array(pixels: Any, name: str) -> Array:

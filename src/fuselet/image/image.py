@@ -128,21 +128,22 @@ class Image:
         mask = None if self.mask is None else part_of(self.mask, window)
         return replace(self, pixels=part_of(self.pixels, window), mask=mask, geometry=geometry)
 
-    def resized(self, shape: Shape, lazily: bool = False) -> "Image":
+    def resized(self, shape: Shape) -> "Image":
         """Of the same ground. A pixel that draws on a gap becomes one."""
-        warp = warping.stretching(shape, self.shape)
 
         def resize(pixels: Pixels, method: int) -> Pixels:
-            if lazily or isinstance(pixels, Lazy):
-                read = partial(warping.warped, pixels, warp, method=method)
-                return Lazy((*shape, pixels.shape[2]), pixels.dtype, read)
+            if isinstance(pixels, Lazy):
+                read = partial(warping.rescaled, pixels, shape, method=method)
+                return derived(read, (*shape, pixels.shape[2]), pixels.dtype, [pixels])
             method = method if shape[1] > self.shape[1] else cv2.INTER_AREA
             return np.atleast_3d(cv2.resize(pixels, shape[::-1], interpolation=method))
 
         mask = None if self.mask is None else resize(mapped(opacity_of, self.mask), cv2.INTER_LINEAR)
         mask = None if mask is None else mapped(lambda own: own > 0.99, mask)
         pixels = resize(self._pixels_to_interpolate(), cv2.INTER_CUBIC)
-        return replace(self, pixels=pixels, mask=mask, geometry=self.geometry.resampled(warp))
+        return replace(
+            self, pixels=pixels, mask=mask, geometry=self.geometry.resampled(warping.stretching(shape, self.shape))
+        )
 
     def warped(self, warp: Array, onto: Geometry, window: Window | None = None) -> "Image":
         """Onto a window of another picture of its size, whose geometry it takes. What it does not cover is a gap."""

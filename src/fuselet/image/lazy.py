@@ -1,11 +1,12 @@
 """Pixels that exist only a window at a time: files larger than memory, and results not yet made."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fuselet.image.scratch import Scratch, Spilled
 from fuselet.image.windows import Shape, Window, tile_rows, tiles
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.types import Array
@@ -13,6 +14,7 @@ from fuselet.runtime.types import Array
 Pixels = Any  # an array or a `Lazy`; code that only slices it by rows and columns serves both
 
 TILE = (512, 1024)
+DERIVED_TILE = (256, 512)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,8 @@ class Lazy:
     """Windows are quickest if they start at a multiple of this."""
     margin: int = 0
     """How far around a window it has to work."""
+    scratch: Scratch | None = None
+    """Where to keep whatever is costly to make from it."""
 
     def __getitem__(self, key: slice | tuple[slice, slice]) -> Array:
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))
@@ -53,9 +57,17 @@ def in_memory(image: Pixels, workers: Workers | None = None) -> Pixels:
 
 
 def derived(read: Callable[[Window], Array], shape: tuple[int, ...], dtype: Any, inputs: Sequence[Pixels]) -> Pixels:
-    """An image that is made now if its inputs are in memory, and otherwise when it is asked for."""
-    image = Lazy(shape, np.dtype(dtype), read)
-    return image if any(isinstance(one, Lazy) for one in inputs) else in_memory(image)
+    """Costly pixels. They are made now if their inputs are in memory, and otherwise when they are asked for."""
+    if not any(isinstance(one, Lazy) for one in inputs):
+        return in_memory(Lazy(shape, np.dtype(dtype), read, DERIVED_TILE, DERIVED_TILE[0]))
+    if not (scratch := scratch_of(*inputs)):
+        return Lazy(shape, np.dtype(dtype), read)
+    spilled = Spilled(lambda tile: [read(tile)], (shape[0], shape[1]), DERIVED_TILE, scratch)
+    return Lazy(shape, np.dtype(dtype), lambda window: spilled(window)[0], scratch=scratch)
+
+
+def scratch_of(*images: Pixels) -> Scratch | None:
+    return next((image.scratch for image in images if isinstance(image, Lazy) and image.scratch), None)
 
 
 def mapped(function: Callable[..., Array], *images: Pixels) -> Pixels:
@@ -67,7 +79,7 @@ def mapped(function: Callable[..., Array], *images: Pixels) -> Pixels:
         return function(*(image[window.slices] for image in images))
 
     sample = read(Window(0, 1, 0, 1))
-    return Lazy((*images[0].shape[:2], sample.shape[2]), sample.dtype, read)
+    return Lazy((*images[0].shape[:2], sample.shape[2]), sample.dtype, read, scratch=scratch_of(*images))
 
 
 def filtered(function: Callable[[Array], Array], image: Pixels, margin: int = 0) -> Lazy:
@@ -77,13 +89,15 @@ def filtered(function: Callable[[Array], Array], image: Pixels, margin: int = 0)
         wide = window.grown(margin, image.shape[:2])
         return function(image[wide.slices])[window.inside(wide).slices]
 
-    return Lazy(image.shape, image.dtype, read, margin=margin)
+    return Lazy(image.shape, image.dtype, read, margin=margin, scratch=scratch_of(image))
 
 
 def part_of(image: Pixels, window: Window) -> Pixels:
     if not isinstance(image, Lazy):
         return image[window.slices]
-    return Lazy((*window.shape, *image.shape[2:]), image.dtype, lambda own: image.read(own.shifted(*window.corner)))
+    return replace(
+        image, shape=(*window.shape, *image.shape[2:]), read=lambda own: image.read(own.shifted(*window.corner))
+    )
 
 
 def subsampled(image: Pixels, step: int) -> Array:

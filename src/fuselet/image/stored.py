@@ -8,11 +8,22 @@ import numpy as np
 
 from fuselet.image.arrays import as_image
 from fuselet.image.image import Image, Statistics
-from fuselet.image.lazy import Lazy, windows_of
+from fuselet.image.lazy import TILE, Lazy, windows_of
 from fuselet.image.samples import native, opacity_of
-from fuselet.image.windows import Window
+from fuselet.image.scratch import Scratch, Spilled
+from fuselet.image.windows import Shape, Window
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.types import Array
+
+
+@dataclass(frozen=True)
+class WindowDecoder:
+    decode: Callable[[Window], Image]
+    tile: Shape | None = TILE
+    """The windows that are best decoded at once; None if any is as cheap to read again as a copy would be."""
+
+    def __call__(self, window: Window) -> Image:
+        return self.decode(window)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +36,14 @@ class Stored:
     decode_window: Callable[[Window], Image] | None = None
     """If the file allows that."""
     by_window: bool = False
-    """Whether it is to be read so, or failing that, whatever is made from it is to be made so."""
+    """Whether it is to be read so. The memory plan decides that."""
+    scratch: Scratch | None = None
+    """Where to keep it once it is decoded, if not in memory."""
+
+    @property
+    def tile(self) -> Shape | None:
+        """As in `WindowDecoder`."""
+        return getattr(self.decode_window, "tile", TILE) if self.decode_window else (self.shape[0], self.shape[1])
 
 
 def loaded(image: Image, workers: Workers | None = None) -> Image:
@@ -34,7 +52,7 @@ def loaded(image: Image, workers: Workers | None = None) -> Image:
     if not isinstance(stored, Stored):
         return image
     if stored.by_window:
-        return _scanned(image, stored.decode_window or stored.decode().read, workers or Workers(1))
+        return _scanned(image, _window_decoder(stored), workers or Workers(1))
     decoded = stored.decode()
     return as_image(_with_alpha_of(decoded, replace(image, pixels=decoded.pixels, mask=decoded.mask)), image.name)
 
@@ -42,9 +60,22 @@ def loaded(image: Image, workers: Workers | None = None) -> Image:
 def all_loaded(images: Sequence[Image], workers: Workers) -> list[Image]:
     """The threads share whole images, or else each one's windows."""
     stored = [image.pixels for image in images if isinstance(image.pixels, Stored)]
-    if stored and not any(own.by_window for own in stored):
+    if stored and not workers.is_cluster and not all(own.by_window and own.decode_window for own in stored):
         return workers.map(loaded, images)
     return [loaded(image, workers) for image in images]
+
+
+def _window_decoder(stored: Stored) -> Callable[[Window], Image]:
+    shape, decode = (stored.shape[0], stored.shape[1]), stored.decode_window
+    if not stored.scratch or not stored.tile:
+        return decode or stored.decode().read
+
+    def layers(window: Window) -> list[Array]:
+        part = decode(window) if decode else stored.decode()
+        return [native(own) for own in (part.pixels, part.mask) if own is not None]
+
+    spilled = Spilled(layers, shape, stored.tile, stored.scratch)
+    return lambda window: Image(*spilled(window))  # type: ignore[arg-type]
 
 
 def _with_alpha_of(decoded: Image, image: Image) -> Image:
@@ -62,8 +93,11 @@ def _scanned(image: Image, decode: Callable[[Window], Image], workers: Workers) 
 
     corner = decode(Window(0, 1, 0, 1))
     pixels = Lazy((*image.shape, corner.channels), native(corner.pixels).dtype, lambda own: native(decode(own).pixels))
+    pixels = replace(pixels, scratch=image.pixels.scratch)
     parts, masks = zip(*workers.distribute(look, windows_of(pixels)), strict=True)
     ends = [end for part in parts for end in part.range or ()]
     statistics = Statistics((min(ends), max(ends)) if ends else None, all(part.is_grey for part in parts))
-    mask = Lazy((*image.shape, max(masks)), np.dtype(np.float32), opacity) if any(masks) else None
+    mask = (
+        Lazy((*image.shape, max(masks)), np.dtype(np.float32), opacity, scratch=pixels.scratch) if any(masks) else None
+    )
     return _with_alpha_of(corner, replace(image, pixels=pixels, mask=mask, statistics=statistics))

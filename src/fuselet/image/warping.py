@@ -6,6 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from fuselet.image.samples import as_type
 from fuselet.image.windows import Shape, Window
 from fuselet.runtime.types import Array
 
@@ -72,6 +73,22 @@ def warped(pixels: Any, warp: Array | None, window: Window, method: int | None =
         for group in groups
     ]
     return np.atleast_3d(parts[0]) if len(parts) == 1 else np.dstack(parts)
+
+
+def rescaled(pixels: Any, shape: Shape, window: Window, method: int) -> Array:
+    """A window of what `cv2.resize` would give: by this method when enlarging, and by area when shrinking."""
+    if shape[1] > pixels.shape[1]:
+        return warped(pixels, stretching(shape, pixels.shape[:2]), window, method)
+    rows, down = _overlaps(window.top, window.bottom, pixels.shape[0], shape[0])
+    columns, across = _overlaps(window.left, window.right, pixels.shape[1], shape[1])
+    return as_type(np.einsum("yi,ijc,xj->yxc", down, pixels[rows, columns], across, optimize=True), pixels.dtype)
+
+
+def _overlaps(start: int, stop: int, old: int, new: int) -> tuple[slice, Array]:
+    """The old pixels under a run of new ones, and each one's share of each."""
+    edges, under = np.arange(start, stop + 1) * (old / new), slice(start * old // new, -(-stop * old // new))
+    covered = np.clip(edges[:, None] - np.arange(under.start, under.stop), 0, 1)
+    return under, (np.diff(covered, axis=0) * (new / old)).astype(np.float32)
 
 
 def covered(warp: Array | None, shape: Shape, window: Window, inset: float = 0) -> Array:

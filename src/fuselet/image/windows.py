@@ -101,6 +101,15 @@ def tiles(shape: Shape, largest: Shape, multiple: int = 1) -> list[Window]:
     return [window for row in tile_rows(shape, largest, multiple) for window in row]
 
 
+def covering(window: Window, tile: Shape, within: Shape) -> list[Window]:
+    """Those tiles of a regular grid that a window touches."""
+    return [
+        Window(top, min(top + tile[0], within[0]), left, min(left + tile[1], within[1]))
+        for top in range(window.top // tile[0] * tile[0], window.bottom, tile[0])
+        for left in range(window.left // tile[1] * tile[1], window.right, tile[1])
+    ]
+
+
 def strips(shape: Shape, area: int) -> list[Window]:
     """Full-width windows of about `area` samples each."""
     return tiles(shape, (max(area // shape[1], 1), shape[1]))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError
 from fuselet.image import Array, Image, Lazy, Meaning, Units, Window
+from fuselet.image.arrays import from_outside
 from fuselet.image.samples import RGB, full_scale
 
 
@@ -27,7 +28,7 @@ def in_grey(image: Image, channel: int | None = None) -> Lazy:
 
 
 def with_units(images: Sequence[ArrayLike], data_range: tuple[float, float] | None) -> list[Image]:
-    arrays = [np.asarray(image) for image in images]
+    arrays = [np.asarray(from_outside(image, "a picture").pixels) for image in images]
     for array in arrays:
         if array.ndim not in (2, 3) or array.size == 0 or array.dtype.kind not in "uif":
             raise InputError(

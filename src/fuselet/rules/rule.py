@@ -125,3 +125,7 @@ class Wrapper(Rule):
 
     def weigh(self, level: Level) -> Array:
         return self.inner.weigh(level)
+
+
+def unwrapped(rule: Rule) -> Rule:
+    return unwrapped(rule.inner) if isinstance(rule, Wrapper) else rule

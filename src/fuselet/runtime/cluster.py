@@ -1,15 +1,19 @@
 """Tiles and whole jobs on an existing Dask cluster."""
 
-import warnings
+import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from fuselet.errors import InputError, from_extra
 from fuselet.runtime.threads import Item, Result, Workers
 
 PATIENCE = 5  # seconds
+DESERTED = 15  # seconds without a worker: long enough for one to be restarted
+PIECE = 8_000_000  # bytes: Dask warns of larger tasks
 
 
 class ClusterWorkers(Workers):
@@ -19,25 +23,48 @@ class ClusterWorkers(Workers):
 
     def __init__(self, count: int | None, client: Any) -> None:
         super().__init__(count)
-        self._client = client
+        self._client, self._address = client, client.scheduler.address
 
     def distribute(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         import cloudpickle
 
-        with warnings.catch_warnings(action="ignore"):  # that it is large, which it has to be
-            # A task, not scattered data, so that the scheduler can make it again if a worker dies.
-            shared = self._client.submit(cloudpickle.loads, cloudpickle.dumps(function), pure=False)
+        # Tasks, not scattered data, so that the scheduler can make them again if a worker dies.
+        pickled, submit = cloudpickle.dumps(function), partial(self._client.submit, pure=False)
+        shared = submit(_unpickled, *(submit(bytes, pickled[at : at + PIECE]) for at in range(0, len(pickled), PIECE)))
         pending: deque[Any] = deque()
         ahead = 2 * sum(self._client.nthreads().values())
         try:
             for item in items:
-                pending.append(self._client.submit(_call, shared, [item], pure=False))
+                pending.append(submit(_call, shared, [item]))
                 if len(pending) > ahead:
-                    yield pending.popleft().result()
+                    yield self._result(pending.popleft())
             while pending:
-                yield pending.popleft().result()
+                yield self._result(pending.popleft())
         finally:
-            self._client.cancel(list(pending))
+            with suppress(OSError):
+                self._client.cancel(list(pending))
+
+    def _result(self, future: Any) -> Any:
+        distributed = from_extra("distributed", "cluster", "--scheduler")
+        address, idle = self._address, 0
+        try:
+            while idle < DESERTED:
+                with suppress(TimeoutError):
+                    future.exception(timeout=1)  # waits, without fetching the result
+                if future.done():
+                    return future.result()
+                idle = 0 if self._client.nthreads() else idle + 1
+        except distributed.KilledWorker as error:
+            raise ConnectionError(f"the workers at {address} keep dying, perhaps for want of memory") from error
+        except CancelledError as error:
+            raise ConnectionError(f"the scheduler at {address} has gone, and its workers with it") from error
+        raise ConnectionError(
+            f"the scheduler at {address} has had no worker for {DESERTED} s; start one, and run again"
+        )
+
+
+def _unpickled(*pieces: bytes) -> Any:
+    return pickle.loads(b"".join(pieces))
 
 
 def _call(function: Callable[[Item], Result], item: list[Item]) -> Result:

@@ -14,7 +14,7 @@ MOST_PIXELS = 2**32
 MOST_BANDS = 1024
 MOST_FRAMES = 100_000
 
-CGROUP = Path("/sys/fs/cgroup")
+CGROUP, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
@@ -30,8 +30,10 @@ def check_size(name: object, shape: tuple[int, ...], frames: int = 1) -> None:
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    quota = _numbers("cpu.max") or _numbers("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
-    return min(cores, math.ceil(quota[0] / quota[1])) if len(quota) == 2 else cores
+    for group in _groups("cpu"):
+        quota = _numbers(group, "cpu.max") or _numbers(group, "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        cores = min(cores, math.ceil(quota[0] / quota[1])) if len(quota) == 2 else cores
+    return cores
 
 
 def usable_memory() -> int:
@@ -39,7 +41,11 @@ def usable_memory() -> int:
     process = psutil.Process()
     used = process.memory_info()
     room = [psutil.virtual_memory().available]
-    room += [limit - used.rss for limit in _numbers("memory.max", "memory/memory.limit_in_bytes")]
+    for group in _groups("memory"):
+        # What others in the group hold counts too, but not cached files, which give way.
+        held = map(int, re.findall(r"(?m)^(?:anon|shmem|total_rss|total_shmem) (\d+)", _text(group / "memory.stat")))
+        taken = max(used.rss, sum(held))
+        room += [limit - taken for limit in _numbers(group, "memory.max", "memory.high", "memory.limit_in_bytes")]
     if sys.platform == "linux" and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         room.append(cap - used.vms)
     return max(min(room), 0)
@@ -53,18 +59,28 @@ def parse_memory(text: str | int) -> int:
     return int(float(found[1]) * UNITS[found[2]])
 
 
-def require_memory(needed: float, available: int, job: str) -> None:
-    if needed > available:
-        raise InputError(f"{job} needs about {_amount(needed)} of memory, and {_amount(available)} is available")
+def shortage(needed: int, available: int, job: str, resource: str) -> InputError:
+    return InputError(f"{job} needs about {_amount(needed)} of {resource}, and {_amount(available)} is available")
 
 
 def _amount(size: float) -> str:
-    return f"{size / 2**30:.1f} GB" if size >= 2**30 else f"{size / 2**20:.0f} MB"
+    return f"{size / 2**30:.1f} GB" if size >= 10 * 2**30 else f"{math.ceil(size / 2**20)} MB"
 
 
-def _numbers(*names: str) -> list[int]:
-    """The positive numbers in those control-group files that exist. Others mean no limit."""
-    words = [
-        word for name in names if os.access(CGROUP / name, os.R_OK) for word in (CGROUP / name).read_text().split()
-    ]
-    return [int(word) for word in words if word.isdigit()]
+def _groups(controller: str) -> list[Path]:
+    """This process's control groups, in either version, and all that enclose them: any may set a limit."""
+    groups = [CGROUP, CGROUP / controller]
+    for controllers, path in re.findall(r"(?m)^\d+:([^:]*):/(.+)", _text(MEMBERSHIP)):
+        if controller in controllers.split(",") or not controllers:
+            root = CGROUP / controller if controllers else CGROUP
+            groups += [root / own for own in (Path(path), *Path(path).parents[:-1])]
+    return groups
+
+
+def _numbers(group: Path, *names: str) -> list[int]:
+    """The numbers in those files that exist. Other words mean no limit."""
+    return [int(word) for name in names for word in _text(group / name).split() if word.isdigit()]
+
+
+def _text(path: Path) -> str:
+    return os.fsdecode(path.read_bytes()) if os.access(path, os.R_OK) else ""

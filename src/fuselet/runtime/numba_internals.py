@@ -1,6 +1,7 @@
 """All that fuselet uses of Numba's private names, which are why its version has an upper bound."""
 
 import logging
+import pickle
 import sys
 import zlib
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any
 
 from numba.core import cgutils as cgutils
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 from numba.core.runtime.nrt import rtsys
@@ -18,7 +19,7 @@ from numba.core.runtime.nrt import rtsys
 
 def cache_on_disk(compiled: Any) -> None:
     with suppress(RuntimeError):  # nowhere to write the cache: a read-only install and home
-        compiled._cache = _Cache(compiled.py_func)  # type: ignore[no-untyped-call]
+        compiled._cache = _Cache(compiled.py_func)
 
 
 def give_type(value: Any, numba_type: Any) -> None:
@@ -26,7 +27,35 @@ def give_type(value: Any, numba_type: Any) -> None:
     value._numba_type_ = numba_type
 
 
+class _CheckedFiles(IndexDataCacheFile):
+    """A power cut or a full disk leaves damaged files. They count as missing, so the kernel is compiled again."""
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):
+            return super()._load_index()  # type: ignore[no-untyped-call]
+        return {}
+
+    def _save_data(self, name: str, data: Any) -> None:
+        payload = self._dump(data)  # type: ignore[no-untyped-call]
+        super()._save_data(name, (zlib.crc32(payload), payload))  # type: ignore[no-untyped-call]
+
+    def _load_data(self, name: str) -> Any:
+        with suppress(Exception):
+            checksum, payload = super()._load_data(name)  # type: ignore[no-untyped-call]
+            if zlib.crc32(payload) == checksum:  # damaged machine code would crash the process
+                return pickle.loads(payload)
+        return None
+
+
 class _Cache(FunctionCache):
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)  # type: ignore[no-untyped-call]
+        self._cache_file.__class__ = _CheckedFiles
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Without first importing the whole compiler and SciPy, which takes 0.3 s and 100 MB."""
         rtsys.initialize(target_context)

@@ -16,13 +16,17 @@ Kept = TypeVar("Kept")
 MOST_WORKERS = 1024
 
 
+def thread_count(workers: int | None) -> int:
+    return usable_cores() if workers is None else require_whole_number("workers", workers, 1, MOST_WORKERS)
+
+
 class Workers:
     """A context manager that maps functions over items, in order."""
 
     is_cluster = False
 
     def __init__(self, count: int | None = None) -> None:
-        self.count = usable_cores() if count is None else require_whole_number("workers", count, 1, MOST_WORKERS)
+        self.count = thread_count(count)
         self._pool = ThreadPoolExecutor(self.count)
 
     def __enter__(self) -> Self:

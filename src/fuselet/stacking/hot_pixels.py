@@ -1,10 +1,12 @@
 """Pixels that are bright in every frame. Aligned frames would spread each into a trail."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fuselet.image import Image
+from fuselet.image import Image, Lazy, Pixels, Window
+from fuselet.image.windows import strips
 from fuselet.runtime.kernel import kernel
 from fuselet.runtime.memory import contiguous
 from fuselet.runtime.types import Array, Real
@@ -17,32 +19,40 @@ NONE = np.empty((2, 0), np.intp)
 
 def find(frames: Sequence[Image]) -> Array:
     """Rows and columns of the spikes that frames of different focus all have. No real detail is sharp in all."""
-    if any(frame.statistics or frame.mask is not None or frame.dtype == np.float16 for frame in frames):
+    if any(frame.mask is not None or frame.dtype == np.float16 for frame in frames):
         return NONE
-    places = np.empty((MOST, 2), np.intp)
-    first = contiguous(frames[0].pixels, frames[0].dtype)
-    rows, columns = places[
-        : _spikes(first.reshape(len(first), -1), first.shape[2], np.float32(_margin(frames[0])), places)
-    ].T
-    for frame in frames:
-        pixels = frame.pixels
-        ring = pixels[rows[:, None] + RING[0], columns[:, None] + RING[1]].max(axis=1)
-        spike = (pixels[rows, columns] > ring + np.float32(_margin(frame))).any(axis=1)
-        rows, columns = rows[spike], columns[spike]
-    return np.array([rows, columns])
+    shape, found = frames[0].shape, []
+    for strip in strips(shape, 1 << 21):
+        window = strip.grown(2, shape)
+        first, places = contiguous(frames[0].pixels[window.slices], frames[0].dtype), np.empty((MOST, 2), np.intp)
+        count = _spikes(first.reshape(len(first), -1), first.shape[2], np.float32(_margin(frames[0])), places)
+        rows, columns = places[:count].T
+        for frame in frames if count else ():
+            pixels = frame.pixels[window.slices]
+            ring = pixels[rows[:, None] + RING[0], columns[:, None] + RING[1]].max(axis=1)
+            spike = (pixels[rows, columns] > ring + np.float32(_margin(frame))).any(axis=1)
+            rows, columns = rows[spike], columns[spike]
+        found.append([rows + window.top, columns])
+    return np.concatenate(found, axis=1)[:, :MOST]
 
 
-def patched(pixels: Array, places: Array) -> Array:
+def patched(pixels: Pixels, places: Array) -> Pixels:
     """With the 3×3 around each place, into which demosaicing spreads it, held down to its surroundings."""
-    if not places.size or not isinstance(pixels, np.ndarray):
+
+    def read(window: Window) -> Array:
+        wide = window.grown(3, pixels.shape[:2])
+        local = places - np.array(wide.corner)[:, None]
+        rows, columns = local[:, ((local >= 2) & (local < np.array(wide.shape)[:, None] - 2)).all(axis=0)]
+        block = pixels[wide.slices].copy()
+        ring = np.sort(block[rows[:, None] + RING[0], columns[:, None] + RING[1]], axis=1)
+        for y, x in np.ndindex(3, 3):
+            own = block[rows + y - 1, columns + x - 1]
+            block[rows + y - 1, columns + x - 1] = np.where(own > ring[:, -1], ring[:, 4], own)
+        return block[window.inside(wide).slices]
+
+    if not places.size:
         return pixels
-    rows, columns = places
-    pixels = pixels.copy()
-    ring = np.sort(pixels[rows[:, None] + RING[0], columns[:, None] + RING[1]], axis=1)
-    for y, x in np.ndindex(3, 3):
-        own = pixels[rows + y - 1, columns + x - 1]
-        pixels[rows + y - 1, columns + x - 1] = np.where(own > ring[:, -1], ring[:, 4], own)
-    return pixels
+    return replace(pixels, read=read) if isinstance(pixels, Lazy) else read(Window.whole(pixels.shape[:2]))
 
 
 def _margin(frame: Image) -> float:

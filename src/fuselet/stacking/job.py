@@ -104,7 +104,7 @@ class _Stack:
             image = replace(fused, geometry=blank.geometry, tags=blank.tags)
         else:
             image = self._merged(selection, blank, forced)
-        return Result(image, None, heights, self._as_map(selection.confidence) if job.maps else None, self.window)
+        return Result(image, (), heights, self._as_map(selection.confidence) if job.maps else None, self.window)
 
     def _frame(self, index: int) -> Image:
         # This runs on the threads, so it may hand work to a cluster but not to them.

@@ -22,7 +22,7 @@ from fuselet.runtime.threads import Workers
 from fuselet.stacking import hot_pixels
 
 MOST_ENTRIES = 16_000_000  # frames × cells: longer stacks are decided on larger cells
-MOST_THUMBNAIL_PIXELS = 160_000_000  # in all
+ALL_THUMBNAIL_PIXELS = 160_000_000
 FEW_FRAMES = 3  # are measured too soon to need a progress bar
 REDUCED_SIDE = 96
 SIGNATURE = (8, 8)
@@ -69,10 +69,7 @@ def survey_stack(read: Callable[[int], Image], count: int, focus: Focus, align: 
     shape, name = opening[0].pixels.shape, opening[0].name
     opening = [conformed(frame, name, shape) for frame in opening]
     hot = hot_pixels.find(opening) if align and count > 2 else hot_pixels.NONE
-    grid = Layout((shape[0], shape[1]), len(SHARES), focus.filters).grid
-    while count * shape[0] * shape[1] >> 2 * grid > MOST_ENTRIES:
-        grid += 1
-    layout = Layout((shape[0], shape[1]), max(grid, len(SHARES)), focus.filters)
+    layout, grid = layout_of((shape[0], shape[1]), count, focus)
     sharpness, brightness = (np.empty((count, *layout.cells(grid)), np.float32) for _ in range(2))
 
     def summarise(index: int) -> Summary:
@@ -84,12 +81,13 @@ def survey_stack(read: Callable[[int], Image], count: int, focus: Focus, align: 
         sharpness[index], brightness[index] = focus.sharpness(found, grid)[0], found.picture(grid)[0]
         extremes = np.reshape(frame.range or (0, 0), (1, 2, 1)).repeat(frame.channels, axis=2).astype(frame.dtype)
         present = None if frame.mask is None else _whole_cells(frame, layout.padded, 1 << grid)
-        thumbnail = thumbnail_of(source, MOST_THUMBNAIL_PIXELS // count) if align else None
+        thumbnail = thumbnail_of(source, ALL_THUMBNAIL_PIXELS // count) if align else None
         reduction = _reduced(source.pixels) if align else np.empty(0)
         return Summary(replace(source, pixels=extremes, mask=None, statistics=None), present, thumbnail, reduction)
 
-    # Whole frames share the threads, so that decoding overlaps computing. Of frames read by window, tiles do.
-    inner, outer = (workers, Workers(1)) if isinstance(opening[0].pixels, Lazy) else (Workers(1), workers)
+    # Whole frames share the threads, so that decoding overlaps computing. On a cluster, tiles are shared.
+    by_tile = isinstance(opening[0].pixels, Lazy) and (workers.is_cluster or count < workers.count)
+    inner, outer = (workers, Workers(1)) if by_tile else (Workers(1), workers)
     waiting = dict(zip(order, opening, strict=False))
     del opening
     found = outer.stream(summarise, order, outer.count)
@@ -97,6 +95,14 @@ def survey_stack(read: Callable[[int], Image], count: int, focus: Focus, align: 
         zip(order, progress.track(found, "measuring", count) if count > FEW_FRAMES else found, strict=True)
     )
     return StackSurvey(shape, 1 << grid, sharpness, brightness, [summaries[index] for index in range(count)], hot)
+
+
+def layout_of(shape: Shape, count: int, focus: Focus) -> tuple[Layout, int]:
+    """With the level on whose cells the frames are chosen."""
+    grid = Layout(shape, len(SHARES), focus.filters).grid
+    while count * shape[0] * shape[1] >> 2 * grid > MOST_ENTRIES:
+        grid += 1
+    return Layout(shape, max(grid, len(SHARES)), focus.filters), grid
 
 
 def _reduced(pixels: Pixels) -> Array:

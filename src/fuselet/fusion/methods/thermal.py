@@ -14,7 +14,7 @@ from fuselet.errors import InputError, require_whole_number
 from fuselet.fusion.methods.activities import FAINT
 from fuselet.fusion.methods.display import display_blank, display_units, with_neutral_gaps
 from fuselet.fusion.methods.joint import Joint, favouring
-from fuselet.image import Array, Image, Lazy, Units, Window
+from fuselet.image import Array, Image, Units, Window
 from fuselet.image.filters import blurred, pooled, quantile, resized, window_max
 from fuselet.image.lazy import mapped
 from fuselet.image.luminance import read_planes
@@ -41,7 +41,7 @@ class Thermal(Joint):
     """`joint`, with what is warmer than its surroundings drawn over the result."""
 
     infrared: int = parameter(0, Count(0, 1000))
-    """Which source it is, if nothing else tells them apart."""
+    """Which source it is, from 0. At 0 it is told by its name and looks, and failing that is the first."""
     threshold: float = parameter(0.85, Number(0.01, 10))
     """The contrast that marks a target, relative to the scene's hottest half percent."""
     contrast: float = parameter(0.35, Number(0, 1))
@@ -49,7 +49,7 @@ class Thermal(Joint):
 
     def prepare(self, images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
         """The result has the visible picture's size, and is 8-bit if that is, and otherwise 16-bit."""
-        index = history.once("infrared", lambda: self._infrared_among(images))
+        index = history.once("infrared", lambda: self._named(len(images)) or _infrared_among(images))
         visible = [k for k in range(len(images)) if k != index] or [index]
         infrared, units = _stretched(images[index])
         units = history.units("infrared", units)
@@ -95,18 +95,19 @@ class Thermal(Joint):
         )
         change[0] += resized(hot * (surroundings + gain * drawn - fused) - shade, base.shape)
 
-    def _infrared_among(self, images: Sequence[Image]) -> int:
-        """Named so, or else grey, of fewer pixels, or of more bits: the earliest clue that tells them apart."""
-
-        def clues(k: int) -> tuple[bool, bool, int, int, bool]:
-            image, path = images[k], PurePath(images[k].name.lower())
-            is_named = bool({*re.findall("[a-z]+", path.stem), path.parent.name} & INFRARED_WORDS)
-            return is_named, image.is_grey, -math.prod(image.shape), image.dtype.itemsize, k == self._named(len(images))
-
-        return max(range(len(images)), key=clues)
-
     def _named(self, count: int) -> int:
         return require_whole_number("infrared", self.infrared, 0, count - 1)
+
+
+def _infrared_among(images: Sequence[Image]) -> int:
+    """Named so, or else grey, of fewer pixels, of more bits, or the first: the earliest clue that tells them apart."""
+
+    def clues(k: int) -> tuple[bool, bool, int, int]:
+        image, path = images[k], PurePath(images[k].name.lower())
+        is_named = bool({*re.findall("[a-z]+", path.stem), path.parent.name} & INFRARED_WORDS)
+        return is_named, image.is_grey, -math.prod(image.shape), image.dtype.itemsize
+
+    return max(range(len(images)), key=clues)
 
 
 def _stretched(image: Image) -> tuple[Image, Units]:
@@ -139,4 +140,4 @@ def _resized_to(image: Image, model: Image) -> Image:
             f"{image.name} is {own_width}×{own_height} pixels and {model.name} {width}×{height}, so they cannot "
             "have the same field of view; crop them to one shape"
         )
-    return image if image.shape == model.shape else image.resized(model.shape, isinstance(model.pixels, Lazy))
+    return image if image.shape == model.shape else image.resized(model.shape)

@@ -1,0 +1,119 @@
+"""What each stage of each job holds, in bytes. `benchmarks/run.py --only budgets` sets these beside measured peaks."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fuselet.alignment.aligning import MOST_THUMBNAIL_PIXELS
+from fuselet.engine.job import Job
+from fuselet.formats.segments import KEPT_BYTES
+from fuselet.formats.writing import JPEG, PNG, TIFF, format_of
+from fuselet.fusion.job import FusionJob
+from fuselet.image import Image, Stored
+from fuselet.image.gaps import FADE
+from fuselet.image.lazy import DERIVED_TILE, TILE
+from fuselet.stacking.job import HELD_BYTES, StackJob
+from fuselet.stacking.survey import ALL_THUMBNAIL_PIXELS, layout_of
+
+PROGRAM_BYTES = 235 << 20  # Python, the libraries and the compiled kernels
+LATER_BYTES = 60 << 20  # of those, what is loaded after the plan is made
+GEO_BYTES = 60 << 20  # GDAL
+FLOAT = 4
+
+
+def footprint(job: Job, time_points: Sequence[Sequence[Image]], output: Path, by_window: bool, threads: int) -> int:
+    """The peak of the whole process."""
+    images = time_points[0]
+    stages = _stack if isinstance(job, StackJob) else _fusion if isinstance(job, FusionJob) else _pansharpening
+    program = PROGRAM_BYTES + GEO_BYTES * any(image.geometry.place for image in images)
+    result = _result_bytes(images)
+    writing = _writing(output, images, result) + 3 * result * len(time_points) * (len(time_points) > 1)
+    return int(program + KEPT_BYTES * by_window + stages(job, images, by_window, threads, writing))
+
+
+def scratch_bytes(job: Job, images: Sequence[Image]) -> int:
+    """The least that going by window puts on the disk."""
+    decoded = sum(image.bytes for image in images if image.pixels.tile)
+    return decoded + 2 * sum(image.bytes for image in images[1:]) * (isinstance(job, FusionJob) and job.align)
+
+
+def _fusion(job: Any, images: Sequence[Image], by_window: bool, threads: int, writing: int) -> float:
+    count, shape, channels = len(images), _largest(images).shape, _channels(images)
+    layout, rule = job.layout(shape), job.method.rule
+    # Low-pass images of luminance, of its differences and of chroma; the maps of the plan; and the result's own.
+    cells = math.prod(layout.cells(layout.grid))
+    coarse = FLOAT * cells * (count * (5.4 * (channels + 1) + 8) + 8 * channels + 24)
+    reach = rule.reach if rule else 0
+    rows, columns = map(min, layout.tile_shape(layout.stages[0], reach), layout.cells(layout.grid))
+    area = (rows + 2 * (reach or 0) + 8) * (columns + 2 * (reach or 0) + 8) << 2 * layout.grid
+    tiles = threads * FLOAT * area * (count * (3 * channels + 45 if rule else 4) + 4 * channels)
+    maps = 2 * count * math.prod(shape) * job.keep_maps * (not by_window)
+    gaps = threads * FLOAT * 12 * channels * math.prod(side + 4 * FADE for side in DERIVED_TILE)
+    thumbnails = 40 * min(math.prod(shape), MOST_THUMBNAIL_PIXELS) * job.align
+    if by_window:
+        return max(_decoding(images, threads), thumbnails + gaps, coarse + tiles + gaps + writing) + thumbnails
+    # Each source may be held as decoded, in floats for display, aligned, with its gaps filled, and without ghosts.
+    held = sum(4 * image.bytes + FLOAT * math.prod(image.shape) for image in images) + 2 * _result_bytes(images)
+    return held + max(thumbnails + gaps, coarse + tiles + maps + writing)
+
+
+def _stack(job: Any, frames: Sequence[Image], by_window: bool, threads: int, writing: int) -> float:
+    count, frame, pixels = len(frames), _largest(frames), math.prod(frames[0].shape)
+    layout, grid = layout_of(frame.shape, count, job.focus)
+    entries = FLOAT * count * math.prod(layout.cells(grid))
+    thumbnail = min(pixels, MOST_THUMBNAIL_PIXELS, ALL_THUMBNAIL_PIXELS // count) * job.align
+    held = count * frame.bytes * (count * frame.bytes <= HELD_BYTES and not by_window)
+    # In each thread: a frame's low-pass images and activities, its thumbnail as it is made, and a tile.
+    measuring = min(threads, count) * (FLOAT * 14 * math.prod(layout.cells(layout.grid)) + 30 * thumbnail + (12 << 20))
+    reading = (
+        _decoding(frames, threads)
+        if by_window
+        else (2 * threads + 2) * frame.bytes * (not held) + threads * frame.bytes
+    )
+    surveying = 2 * entries + count * thumbnail + measuring + reading
+    choosing = 6 * entries + FLOAT * math.prod(layout.cells(grid)) * (16 + 10 * threads) + threads * (20 << 20)
+    # A mean in floats for each sample, and its weight, unless all frames are at hand for each tile.
+    sums = 0 if held or by_window else FLOAT * (frame.channels + 2) * pixels + 4 * frame.bytes
+    merging = entries + sums + held * job.align + writing + 30 * pixels * bool(job.retouch) + threads * (16 << 20)
+    fusing = _fusion(replace(job.fusion, align=job.align), frames, by_window, threads, writing) if job.fusion else 0
+    return held + max(
+        surveying, choosing + count * thumbnail, 3 * entries + fusing if job.fusion else merging + entries
+    )
+
+
+def _pansharpening(_job: Any, images: Sequence[Image], by_window: bool, threads: int, writing: int) -> float:
+    tiles = threads * FLOAT * math.prod(TILE) * (16 + 4 * _channels(images))
+    if by_window:
+        return max(_decoding(images, threads), tiles + writing)
+    return 4 * sum(image.bytes for image in images) + tiles + writing
+
+
+def _decoding(images: Sequence[Image], threads: int) -> int:
+    """Into the scratch file. A decoder holds its input, its output and a turned or converted copy."""
+
+    def at_once(stored: Stored) -> int:
+        return 2 * math.prod(stored.tile or TILE) * stored.shape[2] * stored.dtype.itemsize
+
+    return min(threads, len(images)) * max(at_once(image.pixels) for image in images)
+
+
+def _writing(output: Path, images: Sequence[Image], result: int) -> int:
+    kind, (height, width) = format_of(output), _largest(images).shape
+    if kind.is_lossy:  # Pillow takes the picture whole, at four bytes a pixel
+        return height * width * (_channels(images) + (4 if kind is JPEG else 28))
+    bands = 4 * min(TILE[0], height) * result // height
+    return bands + result * (kind is PNG or (kind is TIFF and bool(images[0].tags.stack_format)))
+
+
+def _result_bytes(images: Sequence[Image]) -> int:
+    return math.prod(_largest(images).shape) * _channels(images) * max(image.dtype.itemsize for image in images)
+
+
+def _largest(images: Sequence[Image]) -> Image:
+    return max(images, key=lambda image: math.prod(image.shape))
+
+
+def _channels(images: Sequence[Image]) -> int:
+    return max(image.channels for image in images)
