@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import ImageCms
-from scenes import save, texture
+from scenes import focus_pair, save, texture
 
+import fuselet
 from fuselet import InputError, files
 from fuselet.files.listing import open_sources
 from fuselet.formats import ome
@@ -396,3 +397,24 @@ def test_a_colour_stack_keeps_its_profile():
     np.testing.assert_array_equal(stacked()[0], COLOUR)
     with tifffile.TiffFile("out.tif") as file:
         assert file.pages[0].iccprofile == profile
+
+
+def test_each_stage_position_gets_a_file_of_its_own_and_they_are_never_mixed(tmp_path):
+    stacks = [np.array(focus_pair(shape, 1, seed)[:2]) for seed, shape in enumerate([(64, 80), (48, 80)])]
+    with tifffile.TiffWriter(path := tmp_path / "wells.ome.tif") as file:
+        for frames in stacks:
+            file.write(frames, metadata={"axes": "ZYX"})
+    for job in (files.stack, files.fuse):
+        with pytest.raises(InputError, match=r"wells\.ome\.tif has 2 stage positions"):
+            job(path, tmp_path / "out.tif")
+    files.stack(path, tmp_path / "out", each=True, align=False)
+    for number, frames in enumerate(stacks, 1):
+        found = tifffile.imread(tmp_path / f"out/wells_position{number}.tif")
+        np.testing.assert_array_equal(found, fuselet.stack(frames, align=False))
+
+
+def test_no_channels_file_is_ever_overwritten(tmp_path):
+    for z, c in np.ndindex(2, 2):
+        tifffile.imwrite(tmp_path / f"a_z{z}_c{c}.tif", texture((32, 32), 1, c))
+    with pytest.raises(InputError, match="never overwritten"):
+        files.stack(tmp_path, tmp_path / "a_z1_c1.tif", align=False, overwrite=True)

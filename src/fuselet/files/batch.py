@@ -15,7 +15,7 @@ import fuselet
 from fuselet.engine.job import Job
 from fuselet.errors import InputError
 from fuselet.files.destination import check_destination, clear_partials, write_text
-from fuselet.files.listing import MatchedByName
+from fuselet.files.listing import MatchedByName, files_of, grouped
 from fuselet.files.options import Options
 from fuselet.files.planning import fits_side_by_side
 from fuselet.formats.reading import as_one_job, open_all
@@ -50,12 +50,15 @@ def run_batch(
     """Tasks of fewer samples than `small` run side by side. Those that an earlier run finished are skipped."""
     threads = thread_count(options.workers)
 
-    def opened(name: str) -> _Opened:
-        try:
-            images = as_one_job(openers[name]())
-        except InputError as error:
-            return _Opened(name, error)
-        return _Opened(name, task(name, images), images)
+    def opened() -> Iterator[_Opened]:
+        for name, opener in openers.items():
+            try:
+                positions = grouped(opener(), "position")
+                for number, images in enumerate(map(as_one_job, positions), 1):
+                    own = f"{name}_position{number}" if positions[1:] else name
+                    yield _Opened(own, task(own, images), images)
+            except InputError as error:
+                yield _Opened(name, error)
 
     def is_small(own: _Opened) -> bool:
         if isinstance(own.task, InputError):
@@ -63,22 +66,21 @@ def run_batch(
         samples = sum(math.prod(image.pixels.shape) for image in own.images)
         return samples < small and fits_side_by_side(own.task.job, own.images, own.task.outputs[0], options, threads)
 
-    def outcomes(pool: Workers) -> Iterator[InputError | None]:
-        for side_by_side, tasks in groupby(map(opened, openers), is_small):
+    def outcomes(pool: Workers) -> Iterator[tuple[str, InputError | None]]:
+        for side_by_side, tasks in groupby(opened(), is_small):
             own = replace(options, workers=1 if side_by_side else options.workers, scheduler=None)
-            yield from (pool.distribute if side_by_side or pool.is_cluster else map)(
-                partial(_attempt, folder, own), tasks
-            )
+            each = pool.distribute if side_by_side or pool.is_cluster else map
+            yield from each(partial(lambda given, one: (one.name, _attempt(folder, given, one)), own), tasks)
 
     clear_partials(folder)
-    failed = []
+    errors = {}
     with options.working() as pool:
-        for error, name in zip(progress.track(outcomes(pool), "jobs", len(openers)), openers, strict=True):
+        for name, error in progress.track(outcomes(pool), "jobs", len(openers)):
+            errors[name] = error
             if error:
                 logger.warning("%s", error)
-                failed.append(name)
-    if failed:
-        raise InputError(f"{len(failed)} of {len(openers)} jobs failed: {', '.join(failed)}")
+    if failed := [name for name, error in errors.items() if error]:
+        raise InputError(f"{len(failed)} of {len(errors)} jobs failed: {', '.join(failed)}")
 
 
 def _attempt(folder: Path, options: Options, opened: _Opened) -> InputError | None:
@@ -116,9 +118,7 @@ def _fingerprint(job: Job, options: Options, images: Sequence[Image]) -> str:
     settings = ascii((fuselet.__version__, job, options.depth, options.encoding))
     if rule_file:  # its class may have nothing but its address to show
         settings = re.sub(" at 0x[0-9a-fA-F]+", "", settings) + ascii(options.rule)
-    return hashlib.sha256(
-        (settings + _states([*rule_file, *(image.tags.path for image in images)])).encode()
-    ).hexdigest()
+    return hashlib.sha256((settings + _states([*rule_file, *files_of(images)])).encode()).hexdigest()
 
 
 def _states(paths: Sequence[Path]) -> str:

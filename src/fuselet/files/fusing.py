@@ -8,7 +8,7 @@ from typing import Any
 from fuselet.engine.job import Job
 from fuselet.errors import InputError
 from fuselet.files.batch import SMALL_JOB, Task, matched_by_name, output_name, run_batch
-from fuselet.files.listing import PathLike, Paths, as_paths, matching, open_sources
+from fuselet.files.listing import PathLike, Paths, as_paths, matching, one_position, open_sources
 from fuselet.files.map_pictures import map_paths, save_maps
 from fuselet.files.options import Options
 from fuselet.files.planning import load_whole
@@ -58,7 +58,7 @@ def fuse(
         maps = maps and given.reachable([Path(maps)])[0]
         run_batch(task, matched_by_name(folders, destination), destination, given, SMALL_JOB)
     else:
-        _fuse_stills(job, as_one_job(open_sources(paths)), output, maps, given)
+        _fuse_stills(job, one_position(open_sources(paths)), output, maps, given)
     return output
 
 

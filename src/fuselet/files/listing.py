@@ -6,12 +6,13 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from fuselet.errors import InputError
 from fuselet.formats.camera import RAW_SUFFIXES
 from fuselet.formats.common import naming
 from fuselet.formats.microscope_sets import assembled
-from fuselet.formats.reading import PICTURE_SUFFIXES, open_all
+from fuselet.formats.reading import PICTURE_SUFFIXES, as_one_job, open_all
 from fuselet.image import Image
 
 PathLike = str | os.PathLike[str]
@@ -133,3 +134,24 @@ def without_outputs(images: list[Image], named: Sequence[Path] = ()) -> list[Ima
         fate = "used as a source" if path in named else "left out"
         logger.warning("%s is an earlier output of fuselet, and is %s", path, fate)
     return [image for image in images if image.tags.path in named or not image.tags.is_output]
+
+
+def grouped(images: Sequence[Image], by: Literal["time", "position"]) -> list[list[Image]]:
+    groups: dict[int, list[Image]] = {}
+    for image in images:
+        groups.setdefault(getattr(image.geometry, by), []).append(image)
+    return [groups[key] for key in sorted(groups)]
+
+
+def one_position(images: list[Image]) -> list[Image]:
+    if (count := len(grouped(images, "position"))) > 1:
+        raise InputError(
+            f"{images[0].tags.path} has {count} stage positions; use fuselet stack --each, with a folder as the output"
+        )
+    return as_one_job(images)
+
+
+def files_of(images: Iterable[Image]) -> list[Path]:
+    return list(
+        dict.fromkeys(path for image in images for path in getattr(image.tags, "files", ()) or [image.tags.path])
+    )

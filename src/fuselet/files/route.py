@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from fuselet.engine.job import Job, Result
 from fuselet.errors import InputError
 from fuselet.files.destination import check_destination
+from fuselet.files.listing import files_of
 from fuselet.files.options import Options
 from fuselet.files.planning import plan_memory
 from fuselet.files.saving import save
@@ -30,7 +32,7 @@ def run(
     save_others: Callable[[Sequence[Result], Workers], None] | None = None, other_inputs: Sequence[Path] = (),
 ) -> None:  # fmt: skip
     """The job runs on each time point's images, into the first output."""
-    inputs = {*other_inputs, *(image.tags.path for images in time_points for image in images)}
+    inputs = [*other_inputs, *files_of(chain(*time_points))]
     options.check_encoding(outputs[0], list(map(format_of, outputs)))
     for path in outputs:
         check_destination(path, options.overwrite, inputs)
@@ -43,7 +45,7 @@ def run(
         for images in time_points:
             result = job(scratch_files.enter_context(plan.applied(images)), workers, convert)
             if len(time_points) > 1:  # so that its frames can go
-                image = replace(result.image, pixels=in_memory(result.image.pixels, workers), mask=None)
+                image = replace(result.image, pixels=in_memory(result.image.pixels, workers))
                 result = replace(result, image=image)
                 scratch_files.close()
             results.append(result)

@@ -23,7 +23,9 @@ def save(output: Path, time_points: Sequence[Image], options: Options, workers: 
     """A lazy image is written as it is made. Its mask runs from 0 to 1."""
     image = time_points[0]
     if len(time_points) > 1:
-        image = replace(image, pixels=np.vstack([in_memory(own.pixels) for own in time_points]))
+        masks = [np.ones((*own.shape, 1), np.float32) if own.mask is None else own.mask for own in time_points]
+        mask = None if all(own.mask is None for own in time_points) else np.vstack(masks)
+        image = replace(image, pixels=np.vstack([in_memory(own.pixels) for own in time_points]), mask=mask)
     is_geo = format_of(output) is TIFF and image.geometry.place is not None
     has_mask = image.mask is not None if is_geo else image.meaning.has_alpha
     image = image if has_mask else replace(image, mask=None)

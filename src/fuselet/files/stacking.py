@@ -16,7 +16,9 @@ from fuselet.files.listing import (
     Paths,
     as_paths,
     entries,
+    grouped,
     matching,
+    one_position,
     open_sources,
     pictures_in,
     without_outputs,
@@ -24,7 +26,8 @@ from fuselet.files.listing import (
 from fuselet.files.options import Options
 from fuselet.files.route import run
 from fuselet.files.saving import save
-from fuselet.formats.reading import as_one_job, open_all, open_images
+from fuselet.formats.microscope_sets import assembled
+from fuselet.formats.reading import open_all, open_images
 from fuselet.formats.writing import TIFF, format_of
 from fuselet.image import Array, Image
 from fuselet.image.arrays import same_size
@@ -62,7 +65,7 @@ def stack(
 
     A `depth_map` or `confidence` file is in floats if it is a TIFF, and otherwise a picture. `retouch` is a depth
     map that has been painted over. With `each`, the paths are folders of one stack each, or the folder that holds
-    those, and the output is a folder. `Options` has the rest.
+    those, or files with several stage positions; the output is then a folder. `Options` has the rest.
     """
     given = Options(**options).with_settings()
     outputs = Outputs(Path(output), *(None if path is None else Path(path) for path in (depth_map, confidence)))
@@ -76,16 +79,14 @@ def stack(
         *folders, destination = given.reachable([*matching(as_paths(paths)), outputs.image])
         _stack_each(job, folders, outputs._replace(image=destination), given)
     else:
-        _stack_one(job, as_one_job(open_sources(paths)), outputs, given)
+        _stack_one(job, one_position(open_sources(paths)), outputs, given)
     return outputs.image
 
 
 def _stack_one(job: StackJob, frames: list[Image], outputs: Outputs, options: Options) -> None:
     if len({path.resolve() for path in outputs.paths}) < len(outputs.paths):
         raise InputError("the output, the depth map and the confidence map need different names")
-    times: dict[int, list[Image]] = {}
-    for frame in same_size(frames):
-        times.setdefault(frame.geometry.time, []).append(frame)
+    times = grouped(same_size(frames), "time")
     if len(times) > 1 and (job.retouch or any(format_of(path) is not TIFF for path in outputs.paths)):
         raise InputError(
             f"{frames[0].tags.path} holds {len(times)} time points, which need TIFF outputs and cannot be retouched"
@@ -93,14 +94,7 @@ def _stack_one(job: StackJob, frames: list[Image], outputs: Outputs, options: Op
     z_step, painted = np.float32(frames[0].geometry.z_step or 1), [job.retouch.tags.path] if job.retouch else []
     # Time points must come out the same size.
     job = replace(job, crop=job.crop and len(times) == 1, retouch=job.retouch and _as_painted(job.retouch, z_step))
-    run(
-        job,
-        list(times.values()),
-        outputs.paths,
-        options,
-        partial(_save_maps, outputs, len(times[0]), z_step, options),
-        painted,
-    )
+    run(job, times, outputs.paths, options, partial(_save_maps, outputs, len(times[0]), z_step, options), painted)
 
 
 def _save_maps(
@@ -125,25 +119,27 @@ def _as_painted(image: Image, z_step: np.float32) -> Image:
     return replace(image, pixels=(pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels)
 
 
-def _stack_each(job: StackJob, given: list[Path], outputs: Outputs, options: Options) -> None:
-    require_folders(given, outputs.image, 1)
-    destination = outputs.image.resolve()
-    inner = [path for path in entries(given[0]) if path.is_dir() and path.resolve() != destination]
+def _stacks_in(given: list[Path], destination: Path) -> Openers:
+    if all(path.is_file() for path in given) and grouped(frames := open_sources(given), "position")[1:]:
+        return {given[0].stem.removesuffix(".ome"): lambda: frames}
+    require_folders(given, destination, 1)
+    inner = [path for path in entries(given[0]) if path.is_dir() and path.resolve() != destination.resolve()]
     loose = open_all(pictures_in(given[0])) if inner and not given[1:] else []
-    openers: Openers
     if not all(image.tags.is_output for image in loose):  # earlier results beside the stacks' folders are not frames
-        openers = {given[0].resolve().name: partial(without_outputs, loose)}
-    else:
-        folders = given if given[1:] else inner or given
-        folders = [folder for folder in folders if folder.resolve() != destination] or folders
-        openers = {folder.resolve().name: partial(open_sources, folder) for folder in folders}
-        if len(openers) < len(folders):
-            raise InputError("two of the folders have the same name, and their results would too; rename one")
+        return {given[0].resolve().name: lambda: assembled(without_outputs(loose))}
+    folders = given if given[1:] else inner or given
+    folders = [folder for folder in folders if folder.resolve() != destination.resolve()] or folders
+    openers: Openers = {folder.resolve().name: partial(open_sources, folder) for folder in folders}
+    if len(openers) < len(folders):
+        raise InputError("two of the folders have the same name, and their results would too; rename one")
+    return openers
 
+
+def _stack_each(job: StackJob, given: list[Path], outputs: Outputs, options: Options) -> None:
     def task(name: str, frames: list[Image]) -> Task:
         maps = (path and outputs.image / f"{name}_{path.name}" for path in outputs[1:])
         written = Outputs(outputs.image / output_name(name, frames, options.compression), *maps)
         return Task(job, written.paths, partial(_stack_one, job, frames, written))
 
     options.check_encoding(outputs.image, [TIFF, *(format_of(path) for path in outputs.paths[1:])])
-    run_batch(task, openers, outputs.image, options)
+    run_batch(task, _stacks_in(given, outputs.image), outputs.image, options)

@@ -10,8 +10,10 @@ import numpy as np
 
 from fuselet.errors import InputError
 from fuselet.formats.common import damaged, decoding
+from fuselet.formats.segments import whole_segments
 from fuselet.formats.stills import without_alpha
 from fuselet.image import Array, Image, Stored, Window
+from fuselet.image.stored import WindowDecoder
 
 Decoder = Callable[..., Image]
 
@@ -52,6 +54,9 @@ class Plane:
     def stored(self) -> Stored:
         layout = self.layout
         window = self._raw if self.offset is not None else self._window if layout.has_windows else None
+        window = window and WindowDecoder(
+            window, None if self.offset is not None else whole_segments((1, layout.shaped[2]))
+        )
         return Stored((*layout.shaped[1:3], layout.samples), np.dtype(layout.dtype.name), self._whole, window)
 
     def _whole(self) -> Image:
@@ -109,7 +114,11 @@ def joined(channels: Sequence[Stored]) -> Stored:
         return channels[0]
     count, windows = sum(own.shape[2] for own in channels), [own.decode_window for own in channels if own.decode_window]
     whole = partial(_side_by_side, [own.decode for own in channels], count)
-    window = partial(_side_by_side, windows, count) if len(windows) == len(channels) else None
+    window = (
+        WindowDecoder(partial(_side_by_side, windows, count), channels[0].tile)
+        if len(windows) == len(channels)
+        else None
+    )
     return Stored((*channels[0].shape[:2], count), channels[0].dtype, whole, window)
 
 
