@@ -11,7 +11,7 @@ from fuselet.engine.job import Convert, Job, run_in_memory
 from fuselet.errors import from_extra
 from fuselet.image import Array, Image, Pixels, Stored, Window
 from fuselet.image.arrays import Masks, as_array, as_images, from_outside, with_masks
-from fuselet.image.stored import all_loaded
+from fuselet.image.stored import WindowDecoder, all_loaded
 from fuselet.image.windows import tile_rows
 from fuselet.runtime.threads import Workers
 
@@ -52,7 +52,9 @@ def _stored(array: Any, mask: Any, name: str) -> Image:
         return Image(pixels, None if mask is None else np.asarray(mask[window.slices]))
 
     whole = partial(read, Window.whole(array.shape[:2]))
-    return Image(Stored((*array.shape, 1)[:3], array.dtype, whole, read, by_window=True), name=name)
+    return Image(
+        Stored((*array.shape, 1)[:3], array.dtype, whole, WindowDecoder(read, None), by_window=True), name=name
+    )
 
 
 def _survey(job: Job, images: list[Image], workers: int | None, convert: Convert) -> Pixels:

@@ -152,6 +152,4 @@ def one_position(images: list[Image]) -> list[Image]:
 
 
 def files_of(images: Iterable[Image]) -> list[Path]:
-    return list(
-        dict.fromkeys(path for image in images for path in getattr(image.tags, "files", ()) or [image.tags.path])
-    )
+    return list(dict.fromkeys(path for image in images for path in image.tags.files or [image.tags.path]))

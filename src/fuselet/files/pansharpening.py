@@ -8,7 +8,7 @@ from fuselet.files.listing import PathLike
 from fuselet.files.options import Options
 from fuselet.files.route import run
 from fuselet.formats import grids
-from fuselet.formats.reading import open_images
+from fuselet.formats.reading import in_like_colours, open_images
 from fuselet.image import Image
 from fuselet.pansharpening import sharpened
 
@@ -20,7 +20,7 @@ def pansharpen(pan: PathLike, multispectral: PathLike, output: PathLike, **optio
     """
     given, output = Options(**options), Path(output)
     given.refuse("rule parameters levels settings", "on pansharpen, which has one method and no rule")
-    images = [_only_image(Path(pan)), _only_image(Path(multispectral))]
+    images = in_like_colours([_only_image(Path(pan)), _only_image(Path(multispectral))])
     if all(image.geometry.is_placed for image in images):
         images = grids.for_sharpening(*images)
     run(sharpened, [images], [output], given)

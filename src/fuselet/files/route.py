@@ -20,7 +20,6 @@ from fuselet.files.saving import save
 from fuselet.formats.writing import FORMATS, TIFF, Format, format_of
 from fuselet.image import Image
 from fuselet.image.lazy import in_memory, pieces
-from fuselet.image.samples import full_scale
 from fuselet.image.units import BITS, at_bits, in_unit_range
 from fuselet.runtime.threads import Workers
 
@@ -36,17 +35,15 @@ def run(
     options.check_encoding(outputs[0], list(map(format_of, outputs)))
     for path in outputs:
         check_destination(path, options.overwrite, inputs)
-    plan, convert = (
-        plan_memory(job, time_points, outputs[0], options),
-        partial(fitted, outputs[0], format_of(outputs[0]), options.depth),
-    )
+    plan = plan_memory(job, time_points, outputs[0], options)
+    convert = partial(fitted, outputs[0], format_of(outputs[0]), options.depth)
     results = []
     with options.working(plan.threads) as workers, ExitStack() as scratch_files:
         for images in time_points:
             result = job(scratch_files.enter_context(plan.applied(images)), workers, convert)
             if len(time_points) > 1:  # so that its frames can go
                 image = replace(result.image, pixels=in_memory(result.image.pixels, workers))
-                result = replace(result, image=image)
+                result = replace(result, image=replace(image, mask=in_memory(image.mask, workers)))
                 scratch_files.close()
             results.append(result)
         save(outputs[0], [result.image for result in results], options, workers)
@@ -73,8 +70,7 @@ def fitted(output: Path, kind: Format, bits: int | None, blank: Image) -> Image:
     if kind.dtypes and wanted.name not in kind.dtypes:
         if bits:
             raise refusal(f"{wanted.name} values")
-        # Counts that fill a corner of their type would come out nearly black.
-        if not (units.white > full_scale(wanted) / 4 if wanted.kind == "u" else in_unit_range(blank)):
+        if wanted.kind != "u" and not in_unit_range(blank):
             raise refusal(f"{wanted.name} values from {units.black:g} to {units.white:g}")
         bits = 8 * np.dtype(kind.dtypes[-1]).itemsize
     if blank.geometry.place and kind is not TIFF:

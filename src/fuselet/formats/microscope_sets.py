@@ -4,7 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -23,15 +23,9 @@ Key = dict[str, Any]  # where a picture belongs: by z, c, t, p and rest
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class SetTags(Tags):
-    files: tuple[Path, ...] = ()
-    """Those that hold a frame's channels. The first is its `path`."""
-
-
 def assembled(images: list[Image]) -> list[Image]:
     """Each frame of a set once, with all its channels, its time point and its position. Others stay as they are."""
-    if any(isinstance(image.tags, SetTags) for image in images):
+    if any(image.tags.files for image in images):
         images = _once_each(images)
     elif all(image.tags.path.suffix.lower() in EXPORTS and not image.geometry.place for image in images):
         images = _by_name(images) or images
@@ -40,9 +34,9 @@ def assembled(images: list[Image]) -> list[Image]:
 
 def _once_each(images: list[Image]) -> list[Image]:
     """Every file of an OME set opens as the whole set."""
-    found, shared = dict[Any, Image](), {id(own): own for own in images if isinstance(own.tags, SetTags)}
+    found, shared = dict[Any, Image](), {id(own): own for own in images if own.tags.files}
     for index, image in enumerate(images):
-        if not isinstance(image.tags, SetTags):
+        if not image.tags.files:
             found[index] = image
         elif shared.pop(id(image), None):
             path, where = image.tags.path, image.geometry
@@ -155,7 +149,7 @@ def _merged(parts: list[Image], names: list[str], has_times: bool) -> Image:
         ):
             _refuse(f"{own.name} and {first.name} are channels of one slice, but differ in type or calibration")
     files = tuple(own.tags.path for own in parts)
-    tags = SetTags(files[0], stack_format=first.tags.stack_format or "imagej", files=files)
+    tags = Tags(files[0], stack_format=first.tags.stack_format or "imagej", files=files)
     if len(parts) == 1:
         return replace(first, tags=tags)
     pixels = joined([own.pixels for own in parts])

@@ -9,18 +9,13 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from fuselet.errors import InputError, from_extra
+from fuselet.errors import InputError
 from fuselet.formats import imagej, ome
 from fuselet.formats.common import SOFTWARE, damaged, decoding, in_file, naming
-from fuselet.formats.microscope_sets import SetTags
 from fuselet.formats.planes import Layout, Plane, joined
-from fuselet.formats.stack_writing import write
 from fuselet.image import Array, Geometry, Image, Meaning, Tags, colour
 from fuselet.runtime.limits import check_size
 
-__all__ = ["open_images", "read_page", "require_codec", "write"]
-
-BUILT_IN_COMPRESSIONS = (1, 8, 32946, 32773)
 CHANNEL_AXES, POSITION_AXES = "CEH", "RM"  # in tifffile's codes: with wavelength and lifetime; tile and mosaic
 ROUGH_PALETTE = 20  # levels from one entry to the next, on average
 ORIENTATION = 274
@@ -28,21 +23,6 @@ ORIENTATION = 274
 
 def open_images(path: Path, file: Any) -> list[Image]:
     return (_ome_images(path, file) if file.is_ome else []) or _series_images(path, file)
-
-
-def require_codec(path: Path, page: Any) -> None:
-    if page.compression not in BUILT_IN_COMPRESSIONS or page.predictor > 2:
-        from_extra("imagecodecs", "bio", f"{path}, with {page.compression.name} compression,")
-
-
-def read_page(path: Path, index: int) -> Array:
-    with decoding(path), tifffile.TiffFile(path) as file:
-        page: Any = file.pages[index]
-        pixels, bits = page.asarray(), page.bitspersample
-        pixels = np.moveaxis(pixels, 0, 2) if page.axes.startswith("S") else np.atleast_3d(pixels)
-        return (
-            pixels << 16 - bits | pixels >> 2 * bits - 16 if 8 < bits < 16 else pixels
-        )  # stretched, as by OpenImageIO
 
 
 def _series_images(path: Path, file: Any) -> list[Image]:
@@ -114,7 +94,9 @@ def _ome_frames(path: Path, file: Any, series: ome.Series, own_name: str, positi
     paths = {name: path if name in (own_name, "") else _member(path, name) for name in {own[0] for own in places.flat}}
     planes = np.frompyfunc(lambda place: Plane(paths[place[0]], layout, place[1]), 1, 1)(places)
     meaning = _meaning(model, layout, True, kept | series.kept)
-    tags = (SetTags if len(paths) > 1 else Tags)(path, stack_format="ome", is_output=model.software == SOFTWARE)
+    tags = Tags(
+        path, tuple(paths.values()) if len(paths) > 1 else (), stack_format="ome", is_output=model.software == SOFTWARE
+    )
     images = _frames(planes, axes, meaning, replace(series.geometry, position=position), tags)
     return series.opened.setdefault(key, images) if len(paths) > 1 else images
 
@@ -136,7 +118,6 @@ def _layout(path: Path, page: Any, is_colour: bool) -> tuple[Layout, dict[str, A
     """With the table of colours in which the values are shown, if there is one."""
     from fuselet.formats.tiff_windows import window_decoder
 
-    require_codec(path, page)
     kind, is_imagej = page.photometric.name, page.parent.is_imagej
     is_plain = kind in ("MINISBLACK", "RGB") or (kind == "YCBCR" and page.compression.name == "JPEG")
     if not is_plain and kind not in ("MINISWHITE", "PALETTE", "CFA") and "JPEG" not in page.compression.name:
@@ -194,7 +175,7 @@ def _frames(planes: Array, axes: str, meaning: Meaning, geometry: Geometry, tags
     for index, (position, time, z) in enumerate(np.ndindex(*shape[:3])):
         own = planes[position, time, z]
         where = replace(geometry, time=time, position=geometry.position * shape[0] + position)
-        files = replace(tags, files=tuple(plane.path for plane in own)) if isinstance(tags, SetTags) else tags
+        files = replace(tags, files=tuple(plane.path for plane in own)) if isinstance(tags, Tags) else tags
         pixels, page = joined([plane.stored for plane in own]), index if frames > 1 else None
         images.append(in_file(own[0].path, pixels, page, tags=files, meaning=meaning, geometry=where))
     return images

@@ -9,7 +9,9 @@ import numpy as np
 
 from fuselet.errors import InputError
 from fuselet.image import Array, Image, Stored, Window, colour
+from fuselet.image.lazy import TILE
 from fuselet.image.samples import native
+from fuselet.image.stored import WindowDecoder
 from fuselet.image.windows import strips
 
 PROBE = np.stack(np.meshgrid(*[np.array([0, 8, 24, 64, 128, 192, 255], np.uint16) * 257] * 3), -1).reshape(1, -1, 3)
@@ -34,7 +36,7 @@ def in_one_profile(images: Sequence[Image]) -> list[Image]:
         if not are_alike(profiles[image], target):
             own = dtype if dtype.kind == image.dtype.kind else image.dtype
             conversion = _Conversion(stored, profiles[image], target, own)
-            windows = stored.decode_window and conversion.window
+            windows = stored.decode_window and WindowDecoder(conversion.window, stored.tile or TILE)
             stored = replace(stored, dtype=own, decode=conversion.whole, decode_window=windows)
         model = models[target].meaning
         return replace(image, pixels=stored).with_meaning(profile=model.profile, cicp=model.cicp)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from fuselet.errors import from_extra
 from fuselet.formats import imagej, ome
 from fuselet.formats.blocks import Blocks
 from fuselet.formats.common import SOFTWARE
@@ -55,8 +54,6 @@ def write(path: Path, blocks: Blocks, compression: str) -> None:
                 file.seek(placed[0] + row * width * shape[4] * dtype.itemsize)
                 file.write(np.ascontiguousarray(run, dtype).data)
         return
-    if compression in ("lzw", "packbits"):
-        from_extra("imagecodecs", "bio", f"writing a stack with {compression} compression")
     rows = np.empty((math.prod(shape[:3]), *shape[3:]), dtype)
     for row, run in runs:
         rows[row : row + len(run)] = run

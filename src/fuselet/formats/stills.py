@@ -12,8 +12,9 @@ import OpenImageIO as oiio
 
 from fuselet.formats.common import decoding, in_file, utf8_name
 from fuselet.formats.tags import read_tags
-from fuselet.image import Array, Geometry, Image, Meaning, Stored, Tags, Window, colour
+from fuselet.image import Array, Geometry, Image, Meaning, Stored, Tags, colour
 from fuselet.image.samples import opaque
+from fuselet.image.stored import WindowDecoder
 from fuselet.runtime.limits import MOST_FRAMES, check_size
 
 DTYPES = {"half": "float16", "float": "float32", "double": "float64", "int": "int32", "uint": "uint32"}
@@ -44,7 +45,7 @@ def open_images(path: Path, kind: str) -> list[Image]:
 
 def image_of(
     path: Path, header: Header, read: Callable[[], Image], tags: Tags, page: int | None = None,
-    windows: Callable[[Window], Image] | None = None,
+    windows: WindowDecoder | None = None,
 ) -> Image:  # fmt: skip
     """`read` gives the pixels and mask as they are stored, and `windows` gives them upright."""
     check_size(path, header.shape)

@@ -10,7 +10,6 @@ import numpy as np
 import tifffile
 
 from fuselet.formats.common import decoding
-from fuselet.formats.microscopy import require_codec
 from fuselet.formats.segments import LARGEST, Segments, whole_segments
 from fuselet.formats.stills import upright, without_alpha
 from fuselet.image import Image, Shape, Window
@@ -64,7 +63,6 @@ class _Page:
     def __init__(self, path: Path, index: int) -> None:
         self.file = tifffile.TiffFile(path)
         self.page: Any = self.file.pages[index]
-        require_codec(path, self.page)
 
     def __del__(self) -> None:
         self.file.close()

@@ -70,9 +70,9 @@ def write(path: Path, blocks: Blocks, encoding: Encoding) -> None:
     if kind is TIFF and image.geometry.place:
         geo.write(path, blocks, encoding.compression)
     elif kind is TIFF and image.tags.stack_format:
-        from fuselet.formats import microscopy
+        from fuselet.formats import stack_writing
 
-        microscopy.write(path, blocks, encoding.compression)
+        stack_writing.write(path, blocks, encoding.compression)
     elif kind.is_lossy:
         _write_lossy(path, _with_alpha(blocks.whole(), kind), image, encoding.quality)
     else:

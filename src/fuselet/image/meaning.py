@@ -86,6 +86,8 @@ class Tags:
     """Where an image came from, and what passes to its result unread."""
 
     path: Path = Path()
+    files: tuple[Path, ...] = ()
+    """If it is part of a set: the files that it is read from."""
     exif: Mapping[int, Any] = field(default_factory=dict)
     xmp: bytes = b""
     gdal: Mapping[str, str] = field(default_factory=dict)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fuselet.image.arrays import as_image
 from fuselet.image.image import Image, Statistics
-from fuselet.image.lazy import TILE, Lazy, windows_of
+from fuselet.image.lazy import Lazy, windows_of
 from fuselet.image.samples import native, opacity_of
 from fuselet.image.scratch import Scratch, Spilled
 from fuselet.image.windows import Shape, Window
@@ -19,7 +19,7 @@ from fuselet.runtime.types import Array
 @dataclass(frozen=True)
 class WindowDecoder:
     decode: Callable[[Window], Image]
-    tile: Shape | None = TILE
+    tile: Shape | None
     """The windows that are best decoded at once; None if any is as cheap to read again as a copy would be."""
 
     def __call__(self, window: Window) -> Image:
@@ -33,7 +33,7 @@ class Stored:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     decode: Callable[[], Image]
-    decode_window: Callable[[Window], Image] | None = None
+    decode_window: WindowDecoder | None = None
     """If the file allows that."""
     by_window: bool = False
     """Whether it is to be read so. The memory plan decides that."""
@@ -43,7 +43,7 @@ class Stored:
     @property
     def tile(self) -> Shape | None:
         """As in `WindowDecoder`."""
-        return getattr(self.decode_window, "tile", TILE) if self.decode_window else (self.shape[0], self.shape[1])
+        return self.decode_window.tile if self.decode_window else (self.shape[0], self.shape[1])
 
 
 def loaded(image: Image, workers: Workers | None = None) -> Image:

@@ -138,7 +138,7 @@ class _Stack:
         survey, gapped = self.survey, any(summary.present is not None for summary in self.survey.summaries)
         mean = blurred(survey.brightness.mean(axis=0), MEAN_BLUR / survey.cell)
         self.survey = survey = replace(survey, sharpness=np.empty(0), brightness=np.empty(0))  # no longer needed
-        gains = self.gains * (full_scale(blank.dtype) / full_scale(self.blank.dtype))
+        gains = self.gains * (blank.meaning.units.span / self.blank.meaning.units.span)
         fallbacks = range(self.count if gapped else 0)
         merge = Merge(selection, survey.cell, mean, self.warps, gains, blank, self.window, fallbacks, forced)
         if len(self._held) < self.count:
