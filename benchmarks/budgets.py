@@ -6,7 +6,7 @@ import subprocess
 import cv2
 import numpy as np
 import tifffile
-from bench import FUSELET, LARGE, check, processes, save
+from bench import FUSELET, LARGE, check, noisy, processes, program, save
 from pictures import focus_stack, texture
 
 MEDIUM, SMALL = (3000, 4000), (600, 800)
@@ -41,7 +41,7 @@ def cases(bench):
         "enhance with six backgrounds",
         ["enhance", exposures / "000.jpg", "--background", exposures / "00[1-6].jpg", "png"],
     )
-    pair = folder_of(bench, "pair", lambda: focus_stack(LARGE, 2), "jpg")
+    pair = folder_of(bench, "pair", lambda: map(noisy, focus_stack(LARGE, 2), (0, 8), (0, 0)), "jpg")
     yield "a pair", ["fuse", pair, "tif"]
     yield "a pair, to WebP", ["fuse", exposures / "00[12].jpg", "webp"]
     yield "a pair, with maps", ["fuse", pair, "--rule", "bp", "--maps", bench.scratch / "maps", "tif"]
@@ -58,6 +58,10 @@ def cases(bench):
     yield "stack four by max", ["stack", stack / "00[0-3].jpg", "--rule", "max", "tif"]
     yield "stack five 16-bit TIFFs", ["stack", folder_of(bench, "tiffs", deep(5, LARGE), "tif", metadata=None), "tif"]
     scene = folder_of(bench, "scene", bands, "tif", photometric="minisblack", compression="zlib", planarconfig="contig")
+    clip = bench.scratch / "clip.mp4"
+    pattern = ["-v", "error", "-f", "lavfi", "-i", "testsrc2=s=3840x2160:d=3", "-preset", "veryfast"]
+    subprocess.run([program("ffmpeg"), *pattern, clip], check=True)
+    yield "4K video", ["fuse", clip, clip, "mp4"]
     yield "pansharpen", ["pansharpen", scene / "000.tif", scene / "001.tif", "tif"]
 
 

@@ -14,23 +14,43 @@ from fuselet.fusion.job import FusionJob
 from fuselet.image import Image, Stored
 from fuselet.image.gaps import FADE
 from fuselet.image.lazy import DERIVED_TILE, TILE
+from fuselet.rules.coherent import CauchyBP
+from fuselet.rules.hill_bull import BeliefPropagation
+from fuselet.rules.selection import Max
+from fuselet.rules.wan import Cauchy
 from fuselet.stacking.job import HELD_BYTES, StackJob
 from fuselet.stacking.survey import ALL_THUMBNAIL_PIXELS, layout_of
 
 PROGRAM_BYTES = 235 << 20  # Python, the libraries and the compiled kernels
 LATER_BYTES = 60 << 20  # of those, what is loaded after the plan is made
 GEO_BYTES = 60 << 20  # GDAL
+CODEC_BYTES = 40 << 20  # FFmpeg
+CODEC_FRAMES = 70  # bytes a pixel, for the frames that a video's encoder looks ahead to and refers to
 FLOAT = 4
+# For each pixel and source of a tile.
+RULE_FLOATS: dict[type, int] = {Max: 12, BeliefPropagation: 13, Cauchy: 18, CauchyBP: 24}
 
 
-def footprint(job: Job, time_points: Sequence[Sequence[Image]], output: Path, by_window: bool, threads: int) -> int:
-    """The peak of the whole process."""
+def footprint(
+    job: Job, time_points: Sequence[Sequence[Image]], output: Path, depth: int | None, by_window: bool, threads: int
+) -> int:
+    """The peak of the whole process. `depth` is the output's, in bits."""
     images = time_points[0]
     stages = _stack if isinstance(job, StackJob) else _fusion if isinstance(job, FusionJob) else _pansharpening
     program = PROGRAM_BYTES + GEO_BYTES * any(image.geometry.place for image in images)
-    result = _result_bytes(images)
+    result = _result_bytes(images, depth)
     writing = _writing(output, images, result) + 3 * result * len(time_points) * (len(time_points) > 1)
-    return int(program + KEPT_BYTES * by_window + stages(job, images, by_window, threads, writing))
+    cache = KEPT_BYTES * (by_window and any(image.pixels.decode_window for image in images))
+    return int(program + cache + stages(job, images, by_window, threads, writing))
+
+
+def video_footprint(job: FusionJob, frames: Sequence[Image], threads: int) -> int:
+    """Frames are always whole. One is read ahead and one is being written, and decoders keep their references."""
+    queued = (
+        10 * sum(frame.bytes for frame in frames)
+        + CODEC_FRAMES * math.prod(_largest(frames).shape) * frames[0].dtype.itemsize
+    )
+    return int(PROGRAM_BYTES + CODEC_BYTES + queued + _fusion(job, frames, False, threads, 0))
 
 
 def scratch_bytes(job: Job, images: Sequence[Image]) -> int:
@@ -42,21 +62,22 @@ def scratch_bytes(job: Job, images: Sequence[Image]) -> int:
 def _fusion(job: Any, images: Sequence[Image], by_window: bool, threads: int, writing: int) -> float:
     count, shape, channels = len(images), _largest(images).shape, _channels(images)
     layout, rule = job.layout(shape), job.method.rule
-    # Low-pass images of luminance, of its differences and of chroma; the maps of the plan; and the result's own.
-    cells = math.prod(layout.cells(layout.grid))
-    coarse = FLOAT * cells * (count * (5.4 * (channels + 1) + 8) + 8 * channels + 24)
-    reach = rule.reach if rule else 0
-    rows, columns = map(min, layout.tile_shape(layout.stages[0], reach), layout.cells(layout.grid))
-    area = (rows + 2 * (reach or 0) + 8) * (columns + 2 * (reach or 0) + 8) << 2 * layout.grid
-    tiles = threads * FLOAT * area * (count * (3 * channels + 45 if rule else 4) + 4 * channels)
-    maps = 2 * count * math.prod(shape) * job.keep_maps * (not by_window)
-    gaps = threads * FLOAT * 12 * channels * math.prod(side + 4 * FADE for side in DERIVED_TILE)
-    thumbnails = 40 * min(math.prod(shape), MOST_THUMBNAIL_PIXELS) * job.align
+    plane = FLOAT * math.prod(layout.cells(layout.grid))  # a map; a plane's low-pass images come to 5.4 of them
+    # Luminance; each source's difference from the base in every channel; the plan's maps; and the result's change.
+    planning = plane * (count * (5.4 if rule else 11) + 5.4 * channels * (count - 0.5) + 5 * channels + 4)
+    blending = planning - (0 if rule else 8 * plane * count)
+    margin = 8 + 2 * ((rule.reach or 0) if rule else 0)
+    rows, columns = (side + margin for side in layout.tiles(layout.stages[0], rule.reach if rule else 0)[-1].shape)
+    each = RULE_FLOATS.get(type(rule), 50) if rule else 4
+    tiles = threads * FLOAT * (rows * columns << 2 * layout.grid) * (count * each + 4 * channels)
+    gaps = threads * FLOAT * 10 * channels * math.prod(side + 4 * FADE for side in DERIVED_TILE)
+    aligning = gaps + 40 * min(math.prod(shape), MOST_THUMBNAIL_PIXELS) * bool(job.align)
+    peak = tiles + max(planning, blending + writing) + gaps * bool(job.align)
     if by_window:
-        return max(_decoding(images, threads), thumbnails + gaps, coarse + tiles + gaps + writing) + thumbnails
+        return max(_decoding(images, threads), aligning + 8 * plane * count, peak)
     # Each source may be held as decoded, in floats for display, aligned, with its gaps filled, and without ghosts.
     held = sum(4 * image.bytes + FLOAT * math.prod(image.shape) for image in images) + 2 * _result_bytes(images)
-    return held + max(thumbnails + gaps, coarse + tiles + maps + writing)
+    return held + max(aligning, peak + 2 * count * math.prod(shape) * job.keep_maps)
 
 
 def _stack(job: Any, frames: Sequence[Image], by_window: bool, threads: int, writing: int) -> float:
@@ -104,11 +125,12 @@ def _writing(output: Path, images: Sequence[Image], result: int) -> int:
     if kind.is_lossy:  # Pillow takes the picture whole, at four bytes a pixel
         return height * width * (_channels(images) + (4 if kind is JPEG else 28))
     bands = 4 * min(TILE[0], height) * result // height
-    return bands + result * (kind is PNG or (kind is TIFF and bool(images[0].tags.stack_format)))
+    return bands + result * (2 if kind is PNG else kind is TIFF and bool(images[0].tags.stack_format))
 
 
-def _result_bytes(images: Sequence[Image]) -> int:
-    return math.prod(_largest(images).shape) * _channels(images) * max(image.dtype.itemsize for image in images)
+def _result_bytes(images: Sequence[Image], depth: int | None = None) -> int:
+    sample = max((depth or 0) // 8, *(image.dtype.itemsize for image in images))
+    return math.prod(_largest(images).shape) * _channels(images) * sample
 
 
 def _largest(images: Sequence[Image]) -> Image:

@@ -23,7 +23,7 @@ from fuselet.formats.common import SOFTWARE, naming
 from fuselet.formats.directories import ASCII, Entry, Tiff
 from fuselet.formats.tags import EXIF_PREFIX
 from fuselet.formats.video_frames import squared
-from fuselet.formats.writing import format_of
+from fuselet.formats.writing import PNG, TIFF
 from fuselet.image import Image
 
 Write = Callable[[Image, Fraction], None]
@@ -40,6 +40,7 @@ def frame_folder(
     if earlier and not options.overwrite:
         raise InputError(f"{output} is not empty; choose another folder, or pass --overwrite")
     check_destination(output / "000001.png", options.overwrite)
+    options.check_encoding(output, [TIFF if options.compression else PNG])
     stems = [file.stem for file in leader.files]
     keeps_names = not leader.clip and len(set(stems)) == round((leader.duration or 0) * leader.rate)
     names = iter(stems) if keeps_names else (f"{number:06d}" for number in count(1))
@@ -47,8 +48,7 @@ def frame_folder(
     stale = set(earlier) - {output / file.name for file in map(Path.resolve, files) if file.parent == place}
 
     def write(image: Image, _time: Fraction) -> None:
-        path = output / output_name(next(names), [Image(image.pixels)])
-        options.check_encoding(path, [format_of(path)])
+        path = output / output_name(next(names), [Image(image.pixels)], options.compression)
         tags = replace(image.tags, exif={**image.tags.exif, Tag.DocumentName: _mark(path)}, stack_format="")
         save(path, [squared(replace(image, tags=tags), aspect)], options)
         stale.discard(path)

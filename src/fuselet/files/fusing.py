@@ -78,7 +78,7 @@ def enhance(
     job = FusionJob(enhancement_method(given.rule, given.parameters), given.levels, align, maps is not None)
     backgrounds = [image for path in as_paths(background) for image in open_sources(path)]
     if _is_video([Path(foreground)], sequence, fps, maps is not None):
-        video_job = VideoJob(job, load_whole(as_one_job(backgrounds), given.workers))
+        video_job = VideoJob(job, load_whole(as_one_job(backgrounds), given.workers, given.memory))
         fuse_videos(video_job, [Path(foreground)], output, given, sequence, fps, backgrounds)
     elif len(images := open_sources(foreground)) > 1:
         raise InputError(

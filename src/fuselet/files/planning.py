@@ -9,8 +9,9 @@ from pathlib import Path
 
 from fuselet.engine.job import Job
 from fuselet.errors import InputError
-from fuselet.files.footprints import LATER_BYTES, PROGRAM_BYTES, footprint, scratch_bytes
+from fuselet.files.footprints import LATER_BYTES, PROGRAM_BYTES, footprint, scratch_bytes, video_footprint
 from fuselet.files.options import Options
+from fuselet.fusion.job import FusionJob
 from fuselet.image import Image, Stored
 from fuselet.image.scratch import Scratch
 from fuselet.image.stored import all_loaded
@@ -41,7 +42,7 @@ class MemoryPlan:
 def plan_memory(job: Job, time_points: Sequence[Sequence[Image]], output: Path, options: Options) -> MemoryPlan:
     """The quickest way that fits. Each later one that is tried needs less, so a smaller budget never uses more."""
     images, threads, room = time_points[0], thread_count(options.workers), room_for(options.memory)
-    whole, by_window = (partial(footprint, job, time_points, output, own) for own in (False, True))
+    whole, by_window = (partial(footprint, job, time_points, output, options.depth, own) for own in (False, True))
     if options.scheduler:
         decoded = sum(image.bytes for image in images if not image.pixels.decode_window)
         if (needed := by_window(threads) + decoded) > room:
@@ -56,9 +57,13 @@ def plan_memory(job: Job, time_points: Sequence[Sequence[Image]], output: Path, 
 
 
 def fits_side_by_side(job: Job, images: Sequence[Image], output: Path, options: Options, count: int) -> bool:
-    return PROGRAM_BYTES + count * (footprint(job, [images], output, False, 1) - PROGRAM_BYTES) <= room_for(
-        options.memory
-    )
+    each = footprint(job, [images], output, options.depth, False, 1) - PROGRAM_BYTES
+    return PROGRAM_BYTES + count * each <= room_for(options.memory)
+
+
+def require_room_for_video(job: FusionJob, frames: Sequence[Image], options: Options) -> None:
+    if (needed := video_footprint(job, frames, thread_count(options.workers))) > (room := room_for(options.memory)):
+        raise _too_large(needed, room, frames)
 
 
 def load_whole(images: Sequence[Image], workers: int | None, memory: str | int | None = None) -> list[Image]:

@@ -9,17 +9,18 @@ from fractions import Fraction
 from itertools import count
 from pathlib import Path
 
-from fuselet.engine.job import Job
 from fuselet.errors import InputError, from_extra
 from fuselet.files.destination import atomic, check_destination
 from fuselet.files.footage import Footage, open_footage, paired
 from fuselet.files.frame_folders import Write, frame_folder
 from fuselet.files.options import Options
+from fuselet.files.planning import require_room_for_video
 from fuselet.files.route import fitted
 from fuselet.files.video_display import on_one_display
 from fuselet.formats.video_frames import Display
 from fuselet.formats.video_writing import CODECS, VideoWriter
 from fuselet.formats.writing import FORMATS, TIFF, Format
+from fuselet.fusion.stream import VideoJob
 from fuselet.image import Geometry, Image, Units
 from fuselet.image.lazy import in_memory
 from fuselet.image.units import at_bits
@@ -30,17 +31,20 @@ logger = logging.getLogger(__name__)
 
 
 def fuse_videos(
-    job: Job, paths: Sequence[Path], output: Path, options: Options, sequence: bool, fps: float | None,
+    job: VideoJob, paths: Sequence[Path], output: Path, options: Options, sequence: bool, fps: float | None,
     others: Sequence[Image] = (),
 ) -> None:  # fmt: skip
     """`others` are further sources, which must not be overwritten either."""
     options.refuse("scheduler", "on video, whose frames depend on one another")
     if fps is not None and not 0.001 <= fps <= 10_000:
         raise InputError(f"fps must be from 0.001 to 10000, not {fps!r}")
-    sources = open_footage(paths, Fraction(fps or 25).limit_denominator(1001), sequence)
+    sources: Sequence[Footage] = open_footage(paths, Fraction(fps or 25).limit_denominator(1001), sequence)
     if sequence and not any(source.rate and not source.clip for source in sources):
         raise InputError("--sequence has no effect, since no source is a run of frames; leave it out")
     sources, display = on_one_display(sources, others)
+    sources, firsts = zip(*(source.with_first_frame() for source in sources), strict=True)
+    require_room_for_video(job.each_frame, [*firsts, *others], options)
+    del firsts
     leader = max(sources, key=lambda source: source.rate)
     codec = CODECS.get(output.suffix.lower())
     files = [*(image.tags.path for image in others), *(file for source in sources for file in source.files)]

@@ -24,8 +24,7 @@ SIGNATURES = {
     "openexr": rb"v/1\x01",
     "avif": rb"....ftyp(....){0,8}avi[fs]",
     "heic": rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
-    "video": rb"....(ftyp(?!crx )|moov|mdat|wide)|\x1a\x45\xdf\xa3|RIFF....AVI "
-    rb"|\x00\x00\x01\xba|(....)?G.{187}(....)?G",
+    "video": video.SIGNATURE,
 }
 _ENDINGS = "avif bmp btf dcm exr gif heic heif hif j2k jfif jp2 jpe jpeg jpg lsm pbm pfm pgm png pnm ppm tif tiff webp"
 PICTURE_SUFFIXES = camera.RAW_SUFFIXES | {f".{name}" for name in _ENDINGS.split()}

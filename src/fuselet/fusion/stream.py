@@ -61,7 +61,7 @@ class VideoJob:
 
     def __init__(self, job: FusionJob, backgrounds: Sequence[Image] = ()) -> None:
         self._history, self._backgrounds = VideoHistory(), backgrounds
-        self._job = replace(job, history=self._history)
+        self.each_frame = replace(job, history=self._history)
         self._kinds: list[tuple[tuple[int, ...], str]] = []
         self._signatures: list[Array] = []
 
@@ -75,7 +75,7 @@ class VideoJob:
         pairs = zip(signatures, self._signatures, strict=False)
         if any(now @ before < CUT and now.any() | before.any() for now, before in pairs):
             self._history.forget()
-        result = self._job([*images, *self._backgrounds], workers, convert)
+        result = self.each_frame([*images, *self._backgrounds], workers, convert)
         self._kinds, self._signatures = kinds, signatures
         return result
 
