@@ -39,7 +39,7 @@ def by_window(monkeypatch):
     """From the call on, act as if nothing fitted and every result were large."""
 
     def switch(only_tiffs=True):
-        monkeypatch.setattr(planning, "footprint", lambda *given: 0 if given[3] else 2**60)
+        monkeypatch.setattr(planning, "footprint", lambda *given: 0 if given[4] else 2**60)
         monkeypatch.setattr(blocks, "LARGE", 0)
         if only_tiffs:
             forbid_whole_reads(monkeypatch)

@@ -81,7 +81,7 @@ def test_bands_in_another_crs_keep_their_own_gaps_by_window_too(tmp_path, monkey
     for name in ("whole", "windows"):
         with rasterio.open(files.pansharpen(pan, coarse, tmp_path / f"{name}.tif")) as result:
             results.append(result.read(masked=True))
-        monkeypatch.setattr("fuselet.files.planning.footprint", lambda *given: 0 if given[3] else 2**60)
+        monkeypatch.setattr("fuselet.files.planning.footprint", lambda *given: 0 if given[4] else 2**60)
     assert results[0].min() > 0 and results[0].mask[1].sum() > results[0].mask[0].sum()
     assert np.abs(results[0] - results[1]).max() <= 1
 

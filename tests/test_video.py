@@ -166,8 +166,8 @@ def test_sources_are_paired_by_time_and_16_bits_survive(tmp_path, caplog):
     )
     assert len(frames) == 30 and frames[0].shape == (33, 47) and "slow.mkv ends at 2.00 s" in caplog.text
     assert [frame.mean() for frame in frames[:-2]] == pytest.approx([7000 + 600 * time for time in times[:-2]], abs=50)
-    with pytest.raises(InputError, match=r"H\.264 cannot hold uint16.*\.mkv"):
-        files.fuse([tmp_path / "slow.mkv"] * 2, tmp_path / "out.mp4")
+    _, frames = play(files.fuse([tmp_path / "slow.mkv"] * 2, tmp_path / "out.mp4"))
+    assert frames[0].mean() == pytest.approx(7000 * 255 / 16383, abs=2)  # as 14-bit counts
 
 
 def test_grey_footage_leaves_the_colour_and_odd_sizes_work(cli, tmp_path):

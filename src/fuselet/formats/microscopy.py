@@ -175,7 +175,7 @@ def _frames(planes: Array, axes: str, meaning: Meaning, geometry: Geometry, tags
     for index, (position, time, z) in enumerate(np.ndindex(*shape[:3])):
         own = planes[position, time, z]
         where = replace(geometry, time=time, position=geometry.position * shape[0] + position)
-        files = replace(tags, files=tuple(plane.path for plane in own)) if isinstance(tags, Tags) else tags
+        files = replace(tags, files=tuple(plane.path for plane in own)) if tags.files else tags
         pixels, page = joined([plane.stored for plane in own]), index if frames > 1 else None
         images.append(in_file(own[0].path, pixels, page, tags=files, meaning=meaning, geometry=where))
     return images
