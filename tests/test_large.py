@@ -182,7 +182,7 @@ def test_by_window_each_source_is_decoded_and_each_tile_warped_once(tmp_path, mo
     by_window(only_tiffs=False)
     decoded, decode, windows, warp = [], stills._decode, [], warping.warped
     monkeypatch.setattr(stills, "_decode", lambda path, *rest: decoded.append(path) or decode(path, *rest))
-    monkeypatch.setattr(warping, "warped", lambda *given: windows.append(given[2]) or warp(*given))
+    monkeypatch.setattr(warping, "warped", lambda *given, **more: windows.append(given[2]) or warp(*given, **more))
     files.fuse(paths, tmp_path / "out.tif", preset="exposure", align=True)
     assert sorted(decoded) == paths and sum(np.prod(window.shape) for window in windows) == 2 * np.prod(SHAPE)
 

@@ -2,6 +2,8 @@ from . import dtcwt as dtcwt
 from . import files as files
 from . import metrics as metrics
 from . import rules as rules
+from .alignment.aligning import align as align
+from .alignment.record import Alignment as Alignment
 from .errors import InputError as InputError
 from .fusion.job import Fusion as Fusion
 from .fusion.job import Maps as Maps

@@ -46,7 +46,7 @@ def pansharpen(
     Returns (H, W, bands) in the bands' type and units. The other arguments are as in `fuselet.fuse`.
     """
     if any_dask([pan, multispectral]):
-        return run_on_dask(sharpened, [pan, multispectral], masks, workers, to_bits(depth))
+        return run_on_dask(sharpened, sharpened, [pan, multispectral], masks, workers, to_bits(depth))
     return as_array(run_in_memory(sharpened, as_images([pan, multispectral], masks), workers, to_bits(depth)).image)
 
 

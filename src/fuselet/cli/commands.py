@@ -57,7 +57,7 @@ def _run(job: str, own: dict[str, Any]) -> Any:
         return getattr(fuselet.files, job)(**shared.library_arguments(given))
 
 
-@command("near.jpg far.jpg -o sharp.png", f"align sequence fps each {METHOD} maps {OUTPUT}")
+@command("near.jpg far.jpg -o sharp.png", f"align alignment reference sequence fps each {METHOD} maps {OUTPUT}")
 def fuse(
     paths: shared.Sources,
     output: shared.Output,
@@ -70,11 +70,11 @@ def fuse(
     _run("fuse", locals())
 
 
-@command("beetle/ -o beetle.tif --depth-map depth.png", f"each {METHOD} {OUTPUT}")
+@command("beetle/ -o beetle.tif --depth-map depth.png", f"alignment reference each {METHOD} {OUTPUT}")
 def stack(
     paths: Annotated[list[str], Argument(metavar="FRAME...", help="Files, a folder, wildcards or a multi-page TIFF.")],
     output: shared.Output,
-    align: Annotated[bool, Option(help="Correct shift, rotation, breathing and flicker.")] = True,
+    align: Annotated[bool, Option(help="Correct shift, rotation, breathing, parallax and flicker.")] = True,
     crop: Annotated[bool, Option(help="Keep only what all frames cover.")] = True,
     depth_map: Annotated[Path | None, Option(help="Also write the depth: floats in a TIFF, or else colours.")] = None,
     confidence: Annotated[Path | None, Option(help="Also write how sure the choice is.")] = None,
@@ -85,7 +85,9 @@ def stack(
     _run("stack", locals())
 
 
-@command("night.jpg --background day.jpg -o context.png", f"align sequence fps {METHOD} maps {OUTPUT}")
+@command(
+    "night.jpg --background day.jpg -o context.png", f"align alignment reference sequence fps {METHOD} maps {OUTPUT}"
+)
 def enhance(
     foreground: Annotated[str, Argument(help="The picture to keep, such as a night frame.")],
     background: Annotated[list[str], Option(metavar="DAY", help="The same view by day. May be repeated.")],
@@ -94,6 +96,17 @@ def enhance(
 ) -> None:
     """Show a night picture in the context of a day picture."""
     _run("enhance", locals())
+
+
+@command("ir.png photo.jpg -o aligned/", "alignment reference compression overwrite workers memory quiet")
+def align(
+    paths: Annotated[list[str], Argument(metavar="SOURCE...", help="Files, a folder, wildcards or a multi-page TIFF.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="For the pictures and alignment.json.")],
+    crop: Annotated[bool, Option(help="Keep only what all pictures cover.")] = True,
+    **options: Any,
+) -> None:
+    """Bring pictures into register, and save how, for other pictures from the same rig."""
+    print(_run("align", locals()).as_text())
 
 
 @command("pan.tif bands.tif -o sharp.tif", OUTPUT)

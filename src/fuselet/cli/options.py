@@ -13,7 +13,7 @@ from fuselet.errors import InputError
 
 METHOD, OUTPUT = "Method", "Output"
 PATHS = {"paths", "output", "foreground", "background", "pan", "multispectral", "fused", "infrared", "truth", "dataset"}
-PATHS |= {"results", "settings", "maps", "depth_map", "confidence", "retouch"}
+PATHS |= {"results", "settings", "maps", "depth_map", "confidence", "retouch", "alignment"}
 
 Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Files, a folder, wildcards or videos.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write; its ending picks the format.")]
@@ -29,6 +29,8 @@ Settings = Annotated[Path | None, Option(help="A TOML file with a rule and its p
 Dataset = Annotated[Path, Argument(help="A folder per scene, or folders such as ir/ and vi/ with matching names.")]
 Job = Annotated[str | None, Option(metavar="fuse|enhance", help="The job to run; fuse by default.")]
 Align = Annotated[bool, Option("--align", help="Bring the pictures into register first.")]
+Alignment = Annotated[Path | None, Option(metavar="FILE", help="Apply one that fuselet align saved, for the same rig.")]
+Reference = Annotated[int | None, Option(metavar="N", min=1, help="The picture that stays put in aligning, from 1.")]
 Sequence = Annotated[bool, Option("--sequence", help="Each source folder is a run of video frames.")]
 Fps = Annotated[float | None, Option(help="The frame rate of a --sequence; 25 by default. Videos keep theirs.")]
 Each = Annotated[bool, Option("--each", help="The sources are folders of separate jobs, and the output is a folder.")]
@@ -60,6 +62,8 @@ def library_arguments(given: dict[str, Any]) -> dict[str, Any]:
     for name in arguments.keys() & PATHS:  # no shell on Windows does this
         value = arguments[name]
         arguments[name] = list(map(expanduser, value)) if isinstance(value, list | tuple) else expanduser(value)  # noqa: PTH111
+    if "reference" in arguments:
+        arguments["reference"] -= 1
     if "parameters" in arguments:
         arguments["parameters"] = dict(map(_assignment, arguments["parameters"]))
     for name in arguments.keys() & {"metrics", "rules", "vary"}:

@@ -22,19 +22,21 @@ def any_dask(images: Iterable[object]) -> bool:
     return any(hasattr(image, "__dask_graph__") for image in images)
 
 
-def run_on_dask(job: Job, arrays: Sequence[Any], masks: Masks, workers: int | None, convert: Convert) -> Any:
+def run_on_dask(
+    job: Job, trial: Job, arrays: Sequence[Any], masks: Masks, workers: int | None, convert: Convert
+) -> Any:
     """One task surveys the sources, reading them by window, and then each chunk of the result is a task."""
     dask, da = (from_extra(module, "cluster", "a Dask array") for module in ("dask", "dask.array"))
 
     sources: list[Any] = [da.asarray(from_outside(array, f"source {k}").pixels) for k, array in enumerate(arrays, 1)]
-    shape = max((source.shape[:2] for source in sources), key=np.prod)
     # A trial on blanks finds the result's type and channels, and bad arguments, without computing anything.
     shrink = max(min(min(source.shape[:2]) for source in sources) // 16, 1)
     blanks = [
         np.zeros((*(round(side / shrink) for side in source.shape[:2]), *source.shape[2:]), source.dtype)
         for source in sources
     ]
-    model = run_in_memory(job, as_images(map(Image, blanks)), workers, convert).image
+    model = run_in_memory(trial, as_images(map(Image, blanks)), workers, convert).image
+    shape = next(own.shape[:2] for own, blank in zip(sources, blanks, strict=True) if blank.shape[:2] == model.shape)
     pairs = with_masks(sources, masks)
     images = [_stored(*pair, f"source {k}") for k, pair in enumerate(pairs, 1)]
     surveyed = dask.delayed(partial(_survey, job, images, workers, convert), pure=False)()

@@ -13,7 +13,7 @@ from fuselet.rules.history import History
 from fuselet.rules.parameters import has_unit_sum
 from fuselet.rules.rule import unwrapped
 
-Align = Callable[[Sequence[Image], int], Sequence[Image]]  # brings images into register with the one at an index
+Align = Callable[[Sequence[Image]], Sequence[Image]]  # brings the sources, or what is made of them, into register
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,13 @@ class Method:
         """Unless the caller chooses. This leaves about 16 cells across."""
         return int(np.clip(min(round(np.log2(shape[0] * shape[1]) / 2) - 4, np.log2(min(shape))), 2, 8))
 
+    def reference(self, images: Sequence[Image]) -> int:
+        """The source that stays put when they are aligned, unless the caller chooses."""
+        return 0
+
     def prepare(self, images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
         """Sources that are normalised and of one size, and the blank result. By default, in their own units."""
-        images = align(images, 0)
+        images = align(images)
         if not history.is_video:
             return in_common_units(images)
         units = Units(0, 255) if common_dtype(images) == np.uint8 else common_blank(images).meaning.units
@@ -99,6 +103,9 @@ class Hybrid(Method):
 
     def levels(self, shape: Shape) -> int:
         return self.weights.levels(shape)
+
+    def reference(self, images: Sequence[Image]) -> int:
+        return self.preparation.reference(images)
 
     def prepare(self, images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
         return self.preparation.prepare(images, align, history)

@@ -1,3 +1,4 @@
+from .aligning import align as align
 from .comparing import compare as compare
 from .fusing import enhance as enhance
 from .fusing import fuse as fuse

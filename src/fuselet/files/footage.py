@@ -70,18 +70,19 @@ def _pictures(path: Path, frames: Sequence[Image], rate: Fraction, sequence: boo
     return Footage(str(path), files, rate, float(len(frames) / rate), timed, shape)
 
 
-def paired(sources: Sequence[Footage], leader: Footage) -> Iterator[tuple[Fraction, list[Image]]]:
+def paired(sources: Sequence[Footage], leader: Footage, warns: bool = True) -> Iterator[tuple[Fraction, list[Image]]]:
     """For each of the leader's frames, every source's nearest in time, until one of them ends."""
     followers = [_Follower(source) if source is not leader else None for source in sources]
     for time, picture in leader.frames:
         loaders = [follower.at(time) if follower else picture for follower in followers]
         for source, loader in zip(sources, loaders, strict=True):
             if loader is None:
-                logger.warning("%s ends at %.2f s, and so does the result", source.name, time)
+                if warns:
+                    logger.warning("%s ends at %.2f s, and so does the result", source.name, time)
                 return
         yield time, [loader() for loader in loaders if loader]
     end = max(time + 1 / leader.rate, Fraction(leader.duration or 0))
-    if any(follower and follower.outlasts(end) for follower in followers):
+    if warns and any(follower and follower.outlasts(end) for follower in followers):
         logger.warning("%s ends at %.2f s, and so does the result", leader.name, end)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fuselet.alignment.aligning import MOST_THUMBNAIL_PIXELS
+from fuselet.alignment.thumbnail import pixels_allowed
 from fuselet.engine.job import Job
 from fuselet.formats.segments import KEPT_BYTES
 from fuselet.formats.writing import JPEG, PNG, TIFF, format_of
@@ -19,7 +19,7 @@ from fuselet.rules.hill_bull import BeliefPropagation
 from fuselet.rules.selection import Max
 from fuselet.rules.wan import Cauchy
 from fuselet.stacking.job import HELD_BYTES, StackJob
-from fuselet.stacking.survey import ALL_THUMBNAIL_PIXELS, layout_of
+from fuselet.stacking.survey import layout_of
 
 PROGRAM_BYTES = 235 << 20  # Python, the libraries and the compiled kernels
 LATER_BYTES = 60 << 20  # of those, what is loaded after the plan is made
@@ -27,6 +27,7 @@ GEO_BYTES = 60 << 20  # GDAL
 CODEC_BYTES = 40 << 20  # FFmpeg
 CODEC_FRAMES = 70  # bytes a pixel, for the frames that a video's encoder looks ahead to and refers to
 FLOAT = 4
+THUMBNAIL = 3  # bytes a pixel, over all its levels
 # For each pixel and source of a tile.
 RULE_FLOATS: dict[type, int] = {Max: 12, BeliefPropagation: 13, Cauchy: 18, CauchyBP: 24}
 
@@ -53,10 +54,16 @@ def video_footprint(job: FusionJob, frames: Sequence[Image], threads: int) -> in
     return int(PROGRAM_BYTES + CODEC_BYTES + queued + _fusion(job, frames, False, threads, 0))
 
 
+def align_footprint(images: Sequence[Image], threads: int) -> int:
+    """Each thread has a picture as decoded, without gaps, aligned and encoded, and its mask."""
+    each = 4 * _result_bytes(images) + 6 * math.prod(_largest(images).shape)
+    return PROGRAM_BYTES + GEO_BYTES + _aligning(images, threads) + threads * each
+
+
 def scratch_bytes(job: Job, images: Sequence[Image]) -> int:
     """The least that going by window puts on the disk."""
     decoded = sum(image.bytes for image in images if image.pixels.tile)
-    return decoded + 2 * sum(image.bytes for image in images[1:]) * (isinstance(job, FusionJob) and job.align)
+    return decoded + 2 * sum(image.bytes for image in images[1:]) * bool(isinstance(job, FusionJob) and job.align)
 
 
 def _fusion(job: Any, images: Sequence[Image], by_window: bool, threads: int, writing: int) -> float:
@@ -71,7 +78,7 @@ def _fusion(job: Any, images: Sequence[Image], by_window: bool, threads: int, wr
     each = RULE_FLOATS.get(type(rule), 50) if rule else 4
     tiles = threads * FLOAT * (rows * columns << 2 * layout.grid) * (count * each + 4 * channels)
     gaps = threads * FLOAT * 10 * channels * math.prod(side + 4 * FADE for side in DERIVED_TILE)
-    aligning = gaps + 40 * min(math.prod(shape), MOST_THUMBNAIL_PIXELS) * bool(job.align)
+    aligning = gaps + _aligning(images, threads) * bool(job.align)
     peak = tiles + max(planning, blending + writing) + gaps * bool(job.align)
     if by_window:
         return max(_decoding(images, threads), aligning + 8 * plane * count, peak)
@@ -84,10 +91,10 @@ def _stack(job: Any, frames: Sequence[Image], by_window: bool, threads: int, wri
     count, frame, pixels = len(frames), _largest(frames), math.prod(frames[0].shape)
     layout, grid = layout_of(frame.shape, count, job.focus)
     entries = FLOAT * count * math.prod(layout.cells(grid))
-    thumbnail = min(pixels, MOST_THUMBNAIL_PIXELS, ALL_THUMBNAIL_PIXELS // count) * job.align
+    thumbnail = THUMBNAIL * min(pixels, pixels_allowed(count)) * bool(job.align)
     held = count * frame.bytes * (count * frame.bytes <= HELD_BYTES and not by_window)
     # In each thread: a frame's low-pass images and activities, its thumbnail as it is made, and a tile.
-    measuring = min(threads, count) * (FLOAT * 14 * math.prod(layout.cells(layout.grid)) + 30 * thumbnail + (12 << 20))
+    measuring = min(threads, count) * (FLOAT * 14 * math.prod(layout.cells(layout.grid)) + 8 * thumbnail + (12 << 20))
     reading = (
         _decoding(frames, threads)
         if by_window
@@ -97,7 +104,7 @@ def _stack(job: Any, frames: Sequence[Image], by_window: bool, threads: int, wri
     choosing = 6 * entries + FLOAT * math.prod(layout.cells(grid)) * (16 + 10 * threads) + threads * (20 << 20)
     # A mean in floats for each sample, and its weight, unless all frames are at hand for each tile.
     sums = 0 if held or by_window else FLOAT * (frame.channels + 2) * pixels + 4 * frame.bytes
-    merging = entries + sums + held * job.align + writing + 30 * pixels * bool(job.retouch) + threads * (16 << 20)
+    merging = entries + sums + held * bool(job.align) + writing + 30 * pixels * bool(job.retouch) + threads * (16 << 20)
     fusing = _fusion(replace(job.fusion, align=job.align), frames, by_window, threads, writing) if job.fusion else 0
     return held + max(
         surveying, choosing + count * thumbnail, 3 * entries + fusing if job.fusion else merging + entries
@@ -109,6 +116,11 @@ def _pansharpening(_job: Any, images: Sequence[Image], by_window: bool, threads:
     if by_window:
         return max(_decoding(images, threads), tiles + writing)
     return 4 * sum(image.bytes for image in images) + tiles + writing
+
+
+def _aligning(images: Sequence[Image], threads: int) -> int:
+    pixels = min(math.prod(_largest(images).shape), pixels_allowed(len(images)))
+    return THUMBNAIL * pixels * (len(images) + 8 * threads)
 
 
 def _decoding(images: Sequence[Image], threads: int) -> int:

@@ -5,8 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fuselet.alignment.record import Alignment
 from fuselet.engine.job import Job
 from fuselet.errors import InputError
+from fuselet.files.aligning import aligner_of
 from fuselet.files.batch import SMALL_JOB, Task, matched_by_name, output_name, run_batch
 from fuselet.files.listing import PathLike, Paths, as_paths, matching, one_position, open_sources
 from fuselet.files.map_pictures import map_paths, save_maps
@@ -27,7 +29,9 @@ def fuse(
     *,
     preset: str | None = None,
     maps: PathLike | None = None,
-    align: bool = False,
+    align: bool | Alignment = False,
+    alignment: PathLike | None = None,
+    reference: int | None = None,
     each: bool = False,
     sequence: bool = False,
     fps: float | None = None,
@@ -37,10 +41,11 @@ def fuse(
 
     `maps` is a folder for pictures of the weights. With `each`, the paths are folders whose pictures are paired
     by name, and the output is a folder. Videos give a video or a folder of frames, and so with `sequence` do
-    folders, each a run of frames at `fps`, by default 25. `Options` has the rest.
+    folders, each a run of frames at `fps`, by default 25. `alignment` is a saved one's file. `Options` has the rest.
     """
     given, paths, output = Options(**options).with_settings(), as_paths(paths), Path(output)
-    job = FusionJob(fusion_method(given.rule, preset, given.parameters), given.levels, align, maps is not None)
+    aligner = aligner_of(align, alignment, reference)
+    job = FusionJob(fusion_method(given.rule, preset, given.parameters), given.levels, aligner, maps is not None)
 
     def task(name: str, images: list[Image]) -> Task:
         path, folder = destination / output_name(name, images, given.compression), Path(maps, name) if maps else None
@@ -67,7 +72,9 @@ def enhance(
     background: Paths,
     output: PathLike,
     *,
-    align: bool = False,
+    align: bool | Alignment = False,
+    alignment: PathLike | None = None,
+    reference: int | None = None,
     maps: PathLike | None = None,
     sequence: bool = False,
     fps: float | None = None,
@@ -75,7 +82,8 @@ def enhance(
 ) -> Path:
     """Put a night picture or video in the context of day pictures of the same view, and return the output's path."""
     given, output = Options(**options).with_settings(), Path(output)
-    job = FusionJob(enhancement_method(given.rule, given.parameters), given.levels, align, maps is not None)
+    aligner = aligner_of(align, alignment, reference)
+    job = FusionJob(enhancement_method(given.rule, given.parameters), given.levels, aligner, maps is not None)
     backgrounds = [image for path in as_paths(background) for image in open_sources(path)]
     if _is_video([Path(foreground)], sequence, fps, maps is not None):
         video_job = VideoJob(job, load_whole(as_one_job(backgrounds), given.workers, given.memory))

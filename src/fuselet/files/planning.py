@@ -9,7 +9,14 @@ from pathlib import Path
 
 from fuselet.engine.job import Job
 from fuselet.errors import InputError
-from fuselet.files.footprints import LATER_BYTES, PROGRAM_BYTES, footprint, scratch_bytes, video_footprint
+from fuselet.files.footprints import (
+    LATER_BYTES,
+    PROGRAM_BYTES,
+    align_footprint,
+    footprint,
+    scratch_bytes,
+    video_footprint,
+)
 from fuselet.files.options import Options
 from fuselet.fusion.job import FusionJob
 from fuselet.image import Image, Stored
@@ -64,6 +71,16 @@ def fits_side_by_side(job: Job, images: Sequence[Image], output: Path, options: 
 def require_room_for_video(job: FusionJob, frames: Sequence[Image], options: Options) -> None:
     if (needed := video_footprint(job, frames, thread_count(options.workers))) > (room := room_for(options.memory)):
         raise _too_large(needed, room, frames)
+
+
+def require_room_to_align(images: Sequence[Image], options: Options) -> int:
+    """Returns the number of pictures that fit at once."""
+    room = room_for(options.memory)
+    if fitting := [
+        count for count in range(1, thread_count(options.workers) + 1) if align_footprint(images, count) <= room
+    ]:
+        return fitting[-1]
+    raise _too_large(align_footprint(images, 1), room, images)
 
 
 def load_whole(images: Sequence[Image], workers: int | None, memory: str | int | None = None) -> list[Image]:

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fuselet.alignment.record import Alignment
 from fuselet.engine.job import Result
 from fuselet.errors import InputError
+from fuselet.files.aligning import aligner_of
 from fuselet.files.batch import Openers, Task, output_name, require_folders, run_batch
 from fuselet.files.listing import (
     PathLike,
@@ -53,7 +55,9 @@ def stack(
     paths: Paths,
     output: PathLike,
     *,
-    align: bool = True,
+    align: bool | Alignment = True,
+    alignment: PathLike | None = None,
+    reference: int | None = None,
     crop: bool = True,
     depth_map: PathLike | None = None,
     confidence: PathLike | None = None,
@@ -72,8 +76,17 @@ def stack(
     if each and retouch:
         raise InputError("--retouch is for one stack, and cannot be used with --each")
     painted = None if retouch is None else open_images(Path(retouch))[0]
+    if alignment and not align:
+        raise InputError("alignment has no effect with --no-align; leave one out")
+    aligner = aligner_of(align, alignment, reference)
     job = StackJob.of(
-        given.rule, given.parameters, given.levels, align=align, crop=crop, maps=len(outputs.paths) > 1, retouch=painted
+        given.rule,
+        given.parameters,
+        given.levels,
+        align=aligner,
+        crop=crop,
+        maps=len(outputs.paths) > 1,
+        retouch=painted,
     )
     if each:
         *folders, destination = given.reachable([*matching(as_paths(paths)), outputs.image])

@@ -1,11 +1,12 @@
 """Run a job on each frame of some footage, into a video or a folder of frames."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -38,7 +39,8 @@ def fuse_videos(
     options.refuse("scheduler", "on video, whose frames depend on one another")
     if fps is not None and not 0.001 <= fps <= 10_000:
         raise InputError(f"fps must be from 0.001 to 10000, not {fps!r}")
-    sources: Sequence[Footage] = open_footage(paths, Fraction(fps or 25).limit_denominator(1001), sequence)
+    opened = partial(open_footage, paths, Fraction(fps or 25).limit_denominator(1001), sequence)
+    sources: Sequence[Footage] = opened()
     if sequence and not any(source.rate and not source.clip for source in sources):
         raise InputError("--sequence has no effect, since no source is a run of frames; leave it out")
     sources, display = on_one_display(sources, others)
@@ -60,6 +62,7 @@ def fuse_videos(
     is_full_scale = any(form.is_full_scale and form.dtype == "uint16" for form in forms)
     convert = _Converter(output, codec.format if codec else TIFF, options.depth, is_full_scale)
     with sink as write, ThreadPoolExecutor(1) as encoder, options.working() as workers:
+        job.calibrate(_again(opened, others), workers)
         writing: Future[None] | None = None
         for time, images in progress.track(read_ahead(paired(sources, leader)), "frames", total):
             fused = job(images, workers, convert).image
@@ -69,6 +72,12 @@ def fuse_videos(
             writing = encoder.submit(write, fused, time)
         if writing:
             writing.result()
+
+
+def _again(opened: Callable[[], Sequence[Footage]], others: Sequence[Image]) -> Iterator[list[Image]]:
+    sources = on_one_display(opened(), others)[0]
+    for _, images in paired(sources, max(sources, key=lambda source: source.rate), warns=False):
+        yield images
 
 
 class _Converter:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fuselet.formats import stills
+from fuselet.formats import flir, stills
 from fuselet.formats.common import damaged, decoding
 from fuselet.formats.tags import EXIF_PREFIX, from_blocks, is_adobe_rgb
 from fuselet.image import Array, Image, colour
@@ -35,7 +35,8 @@ def open_images(path: Path) -> list[Image]:
     if not header.meaning.profile and header.shape[2] == 3 and is_adobe_rgb(exif):
         header = replace(header, meaning=replace(header.meaning, profile=colour.adobe_rgb()))
     header = replace(header, dtype=np.dtype(np.uint8 if frame[4] <= 8 else np.uint16), is_cmyk=frame[9] == 4)
-    return [stills.image_of(path, header, partial(_decode, path), from_blocks(exif, xmp))]
+    tags = replace(from_blocks(exif, xmp), zoom=flir.zoom_in(blocks))
+    return [stills.image_of(path, header, partial(_decode, path), tags)]
 
 
 def check(path: Path, data: bytes) -> None:

@@ -79,7 +79,10 @@ def _from_tiff(file: BinaryIO, xmp: bytes | None) -> Tags:
         tag: entry for tag, entry in tags.items() if tag in KEPT and not data.get(tag, b"").startswith(MACHINE_TEXT)
     }
     upright_xmp = XMP_ORIENTATION.sub(rb"\g<1>1", xmp or data.get(Tag.XMLPacket, b""))
-    return Tags(exif=kept, xmp=upright_xmp, is_output=tags.get(Tag.Software) == text(SOFTWARE))
+    details = tags.get(Tag.ExifOffset)
+    focal = details.get(Tag.FocalLengthIn35mmFilm) if isinstance(details, dict) else None
+    length = int.from_bytes(focal.data[:2], "little") if isinstance(focal, Entry) else None
+    return Tags(exif=kept, xmp=upright_xmp, focal_length=length, is_output=tags.get(Tag.Software) == text(SOFTWARE))
 
 
 def _exif_of(image: Image) -> Directory:

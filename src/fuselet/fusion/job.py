@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from fuselet.alignment.aligning import aligned, warps_to
+from fuselet.alignment.aligning import Aligner
+from fuselet.alignment.placing import in_register
 from fuselet.dtcwt.banks import check_filters
 from fuselet.dtcwt.transform import MOST_LEVELS
 from fuselet.engine.blend import Blend
@@ -53,14 +54,14 @@ class Fusion:
 class FusionJob:
     method: Method
     levels: int | None = None
-    align: bool = False
+    align: Aligner | None = None
     keep_maps: bool = False
     history: History = field(default=STILL, repr=False)
 
     def __call__(self, images: Sequence[Image], workers: Workers, convert: Convert) -> Result:
         """Does all but the fine levels, which are made when the result is read."""
         images = all_loaded(images, workers)
-        sources, blank = self.method.prepare(images, self._aligned, self.history)
+        sources, blank = self.method.prepare(images, partial(self._aligned, images, workers), self.history)
         blank, layout = convert(blank), self.layout(blank.shape)
         blend = Blend(sources, self.method, layout, workers, self.history)
         base, cell = sources[blend.base], 1 << layout.grid
@@ -90,12 +91,17 @@ class FusionJob:
 
     def on_arrays(self, arrays: Iterable[ImageLike], masks: Masks, workers: int | None, bits: int | None) -> Fusion:
         if not self.keep_maps and isinstance(arrays, list | tuple) and any_dask(arrays):
-            return Fusion(run_on_dask(self, arrays, masks, workers, to_bits(bits)))
+            return Fusion(run_on_dask(self, self.on_blanks, arrays, masks, workers, to_bits(bits)))
         result = run_in_memory(self, as_images(arrays, masks), workers, to_bits(bits))
         maps = [np.ascontiguousarray(np.moveaxis(own, 2, 0)) for own in result.maps]
         return Fusion(as_array(result.image), Maps(maps[:-1], maps[-1]) if maps else None, result.image.mask)
 
-    def _aligned(self, images: Sequence[Image], reference: int) -> Sequence[Image]:
+    @property
+    def on_blanks(self) -> "FusionJob":
+        return replace(self, align=self.align and self.align.assuming)
+
+    def _aligned(self, originals: Sequence[Image], workers: Workers, images: Sequence[Image]) -> Sequence[Image]:
         if not self.align:
             return images
-        return aligned(images, reference, self.history.once("warps", partial(warps_to, images, reference)))
+        usual = None if self.align.saved else self.method.reference(originals)
+        return in_register(images, self.align(originals, usual, workers))

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from fuselet.alignment.aligning import Aligner
+from fuselet.alignment.record import Alignment
 from fuselet.fusion.catalogue import RuleLike, enhancement_method, fusion_method
 from fuselet.fusion.job import Fusion, FusionJob
 from fuselet.image.arrays import ImageLike, Masks
@@ -16,7 +18,8 @@ def fuse(
     levels: int | None = None,
     workers: int | None = None,
     *,
-    align: bool = False,
+    align: bool | Alignment = False,
+    reference: int | None = None,
     masks: Masks = None,
     depth: int | None = None,
 ) -> Array:
@@ -29,7 +32,9 @@ def fuse(
         preset: "thermal", "medical" or "exposure", which also scale each source for display.
         levels: Of the transform. By default the rule chooses.
         workers: Threads; by default one per core. They never change the result.
-        align: Bring the sources into register with the first, or for "thermal" with the visible one.
+        align: Bring the sources into register, whatever their sizes; or apply an `Alignment` found before.
+        reference: The source that then stays put, from 0. By default the first; for "thermal" the visible one,
+            and for "exposure" the best exposed.
         masks: For each source, None or booleans that are False where it has nothing. So does NaN.
         depth: 8, 16 or 32 (float) bits per sample, in place of the sources' type.
 
@@ -42,16 +47,20 @@ def fuse(
     >>> fuse([flat, step], depth=16).dtype.name
     'uint16'
     """
-    return fuse_in_full(sources, rule, preset, levels, workers, align=align, masks=masks, depth=depth, maps=False).image
+    return fuse_in_full(
+        sources, rule, preset, levels, workers, align=align, reference=reference, masks=masks, depth=depth, maps=False
+    ).image
 
 
 def fuse_in_full(
     sources: Iterable[ImageLike], rule: RuleLike = "joint", preset: str | None = None, levels: int | None = None,
-    workers: int | None = None, *, align: bool = False, masks: Masks = None, depth: int | None = None,
-    maps: bool = True,
+    workers: int | None = None, *, align: bool | Alignment = False, reference: int | None = None,
+    masks: Masks = None, depth: int | None = None, maps: bool = True,
 ) -> Fusion:  # fmt: skip
     """As `fuse`, returning the weight maps too."""
-    return FusionJob(fusion_method(rule, preset), levels, align, maps).on_arrays(sources, masks, workers, depth)
+    return FusionJob(fusion_method(rule, preset), levels, Aligner.of(align, reference), maps).on_arrays(
+        sources, masks, workers, depth
+    )
 
 
 def enhance(
@@ -61,7 +70,8 @@ def enhance(
     *,
     levels: int | None = None,
     workers: int | None = None,
-    align: bool = False,
+    align: bool | Alignment = False,
+    reference: int | None = None,
     masks: Masks = None,
     depth: int | None = None,
 ) -> Array:
@@ -72,17 +82,26 @@ def enhance(
     foreground's mask first.
     """
     return enhance_in_full(
-        foreground, background, rule, levels=levels, workers=workers, align=align, masks=masks, depth=depth, maps=False
+        foreground,
+        background,
+        rule,
+        levels=levels,
+        workers=workers,
+        align=align,
+        reference=reference,
+        masks=masks,
+        depth=depth,
+        maps=False,
     ).image
 
 
 def enhance_in_full(
     foreground: ImageLike, background: ImageLike | Sequence[ImageLike], rule: RuleLike = None, *,
-    levels: int | None = None, workers: int | None = None, align: bool = False, masks: Masks = None,
-    depth: int | None = None, maps: bool = True,
+    levels: int | None = None, workers: int | None = None, align: bool | Alignment = False,
+    reference: int | None = None, masks: Masks = None, depth: int | None = None, maps: bool = True,
 ) -> Fusion:  # fmt: skip
     """As `enhance`, returning the maps too. `maps.lowpass[0]` is the importance map."""
-    job = FusionJob(enhancement_method(rule), levels, align, maps)
+    job = FusionJob(enhancement_method(rule), levels, Aligner.of(align, reference), maps)
     return job.on_arrays([foreground, *listed(background)], masks, workers, depth)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from fuselet.image.filters import blurred, each_map
+from fuselet.image.filters import blurred, each_map, window_max, window_min
 from fuselet.image.lazy import Pixels, derived, mapped
 from fuselet.image.samples import full_scale, opacity_of
 from fuselet.image.windows import Patch, Window
@@ -66,7 +66,9 @@ def _gapless(sources: Sequence["Image"], owner: "Image", tile: Window) -> Array:
     consensus = total / (weight + 1e-20)
     if not weight.all():
         consensus = np.where(weight > 0, consensus, 0.5 + _spread(consensus - 0.5, np.minimum(weight, 1)))
-    guess = consensus + _spread(own - consensus, cover) if len(sources) > 1 else consensus
+    # A source that fades out by itself has no rim to join.
+    near_rim = window_max((cover - window_min(cover, 3) > most / 3).astype(np.float32), 2 * FADE + 1)
+    guess = consensus + _spread(own - consensus, cover * near_rim) if len(sources) > 1 else consensus
     joined = Patch(guess + cover / (most + 1e-20) * (own - guess), window.top, window.left).crop(tile)
     return np.where(whole, owner.pixels[tile.slices], owner.in_own_units(np.moveaxis(joined, 0, 2)))
 

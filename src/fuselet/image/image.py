@@ -145,19 +145,21 @@ class Image:
             self, pixels=pixels, mask=mask, geometry=self.geometry.resampled(warping.stretching(shape, self.shape))
         )
 
-    def warped(self, warp: Array, onto: Geometry, window: Window | None = None) -> "Image":
-        """Onto a window of another picture of its size, whose geometry it takes. What it does not cover is a gap."""
+    def warped(
+        self, warp: Array, onto: Geometry, window: Window | None = None, bend: warping.Bend | None = None
+    ) -> "Image":
+        """Onto a window of another picture, whose geometry it takes. What it does not cover is a gap."""
         window, gapless = window or Window.whole(self.shape), self._pixels_to_interpolate()
 
         def pixels(own: Window) -> Array:
-            return as_type(warping.warped(gapless, warp, own.shifted(*window.corner)), self.dtype)
+            return as_type(warping.warped(gapless, warp, own.shifted(*window.corner), bend=bend), self.dtype)
 
         def mask(own: Window) -> Array:
             own = own.shifted(*window.corner)
             inside = warping.covered(warp, self.shape, own)[..., None]
             if self.mask is None:
                 return inside
-            return inside & (warping.warped(self.mask, warp, own, cv2.INTER_NEAREST) > 0)
+            return inside & (warping.warped(self.mask, warp, own, cv2.INTER_NEAREST, bend) > 0)
 
         geometry = onto.completed_by(self.geometry.resampled(warping.nearest_affine(warp, self.shape)))
         return replace(

@@ -92,5 +92,9 @@ class Tags:
     xmp: bytes = b""
     gdal: Mapping[str, str] = field(default_factory=dict)
     stack_format: Literal["", "imagej", "ome"] = ""
+    focal_length: float | None = None
+    """In mm, as for a 35 mm frame."""
+    zoom: float | None = None
+    """Of a thermal picture: how many times narrower its view is than its camera's photo."""
     is_output: bool = False
     """Whether fuselet wrote the file."""

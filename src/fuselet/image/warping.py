@@ -1,6 +1,8 @@
 """Applying warps to bare pixels. A warp is a 3×3 matrix from the fixed picture's (x, y) to the moving one's."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cv2
@@ -15,9 +17,40 @@ KERNEL_REACH = 5
 MOST_LANCZOS_PIXELS = 1_500_000  # it is five times slower, and larger pictures seldom have detail that fine
 
 
+@dataclass(frozen=True, eq=False)
+class Bend:
+    """Local offsets, which move the fixed picture's points before a warp does."""
+
+    offsets: Array
+    """(h, w, 2) of x and y, on cells spread evenly over the fixed picture."""
+    shape: Shape
+    """Of that picture."""
+
+    def over(self, window: Window) -> Array | None:
+        """None where they are all 0."""
+        to_cells = stretching(self.shape, self.offsets.shape[:2])
+        if not self.offsets[source_window(to_cells, window, 1, self.offsets.shape[:2]).slices].any():
+            return None
+        return warped(self.offsets, to_cells, window, cv2.INTER_LINEAR)
+
+    def at(self, points: Array) -> Array:
+        last = np.subtract(self.offsets.shape[1::-1], 1)
+        places = np.clip(applied(stretching(self.shape, self.offsets.shape[:2]), points), 0, last)
+        before = places.astype(int)
+        (left, top), (right, bottom), (across, down) = (
+            before.T,
+            np.minimum(before + 1, last).T,
+            (places - before).T[..., None],
+        )
+        upper, lower = (
+            self.offsets[row, left] * (1 - across) + self.offsets[row, right] * across for row in (top, bottom)
+        )
+        return upper * (1 - down) + lower * down
+
+
 def applied(warp: Array, points: Array) -> Array:
     moved = points @ warp[:, :2].T + warp[:, 2]
-    return (moved[:, :2] / moved[:, 2:]).astype(np.float32)
+    return moved[:, :2] / moved[:, 2:]
 
 
 def scaled(warp: Array, factor: float) -> Array:
@@ -55,23 +88,30 @@ def displacement(warp: Array, shape: Shape) -> float:
     return float(np.hypot(*(applied(warp, corners) - corners).T).max())
 
 
-def warped(pixels: Any, warp: Array | None, window: Window, method: int | None = None) -> Array:
+def warped(
+    pixels: Any, warp: Array | None, window: Window, method: int | None = None, bend: Bend | None = None
+) -> Array:
     """A window of an (H, W, C) picture on the fixed one's grid, with its edge repeated outwards. None is no warp."""
     if warp is None:
         return pixels[window.slices]
     if method is None:
         method = cv2.INTER_LANCZOS4 if pixels.shape[0] * pixels.shape[1] <= MOST_LANCZOS_PIXELS else cv2.INTER_CUBIC
-    under = source_window(warp, window, KERNEL_REACH, pixels.shape[:2])
+    offsets = bend.over(window) if bend else None
+    further = 0 if offsets is None else int(np.abs(offsets).max() * 2 * magnification(warp)) + 1
+    under = source_window(warp, window, KERNEL_REACH + further, pixels.shape[:2])
     block = pixels[under.slices]
     block = block if block.dtype.name in NATIVE else block.astype(np.result_type(block, np.float32))
     local = shifting(-under.left, -under.top) @ warp @ shifting(window.left, window.top)
     call: Any = cv2.warpPerspective if warp[2, :2].any() else cv2.warpAffine
     matrix = local if warp[2, :2].any() else local[:2] / local[2, 2]
+    resample = partial(call, M=matrix, dsize=window.shape[::-1], flags=method | cv2.WARP_INVERSE_MAP)
+    if offsets is not None:
+        places = cv2.perspectiveTransform(
+            offsets + np.moveaxis(np.indices(window.shape, np.float32)[::-1], 0, 2), local
+        )
+        resample = partial(cv2.remap, map1=places, map2=None, interpolation=method)
     groups = [block] if block.shape[2] in (1, 3, 4) else np.split(block, block.shape[2], axis=2)
-    parts = [
-        call(group, matrix, window.shape[::-1], flags=method | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE)
-        for group in groups
-    ]
+    parts = [resample(group, borderMode=cv2.BORDER_REPLICATE) for group in groups]
     return np.atleast_3d(parts[0]) if len(parts) == 1 else np.dstack(parts)
 
 
@@ -104,10 +144,10 @@ def covered(warp: Array | None, shape: Shape, window: Window, inset: float = 0) 
     return fits_across & (down >= inset * scale) & (down <= (shape[0] - 1 - inset) * scale)
 
 
-def common_window(warps: Sequence[Array | None], shape: Shape) -> Window:
-    """A rectangle of the fixed picture that every moving one covers."""
-    corners = corners_of(Window.whole(shape))
-    outlines = np.array([corners, *(applied(np.linalg.inv(warp), corners) for warp in warps if warp is not None)])
+def common_window(warps: Sequence[Array | None], shape: Shape, shapes: Sequence[Shape]) -> Window:
+    """A rectangle of the fixed picture that every moving one, of these shapes, covers."""
+    moved = [(np.eye(3), shape), *((warp, own) for warp, own in zip(warps, shapes, strict=True) if warp is not None)]
+    outlines = np.array([applied(np.linalg.inv(warp), corners_of(Window.whole(own))) for warp, own in moved])
     x, y = np.round(outlines[..., 0], 1), np.round(outlines[..., 1], 1)
     top, left = int(np.ceil(y[:, :2].max())), int(np.ceil(x[:, [0, 3]].max()))
     return Window(top, int(y[:, 2:].min()) + 1, left, int(x[:, 1:3].min()) + 1)
@@ -118,3 +158,7 @@ def nearest_affine(warp: Array, shape: Shape) -> Array:
     corners = np.column_stack([corners_of(Window.whole(shape)), np.ones(4)])
     moved = corners @ warp.T
     return np.linalg.lstsq(corners, moved / moved[:, 2:])[0].T if warp[2, :2].any() else warp / warp[2, 2]
+
+
+def magnification(warp: Array) -> float:
+    return float(np.sqrt(abs(np.linalg.det(warp[:2, :2] / warp[2, 2]))))

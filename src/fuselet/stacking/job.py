@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import cv2
 import numpy as np
 
-from fuselet.alignment.chain import flicker_gains, register_stack
+from fuselet.alignment.aligning import Aligner
+from fuselet.alignment.placing import placed
+from fuselet.alignment.record import Registration
 from fuselet.engine.job import Convert, Result
 from fuselet.engine.method import Hybrid
 from fuselet.errors import InputError
@@ -24,7 +27,8 @@ from fuselet.image.warping import common_window, covered, scaled, warped
 from fuselet.runtime.limits import check_size
 from fuselet.runtime.threads import Workers
 from fuselet.stacking import hot_pixels
-from fuselet.stacking.heights import heights_of, repainted
+from fuselet.stacking.flicker import flicker_gains
+from fuselet.stacking.heights import heights_of, recropped, repainted
 from fuselet.stacking.merge import Loaded, Merge
 from fuselet.stacking.survey import conformed, survey_stack
 
@@ -38,7 +42,7 @@ class StackJob:
     focus: Focus
     fusion: FusionJob | None
     """Takes the place of the merge, for any other rule. It needs all the frames at once."""
-    align: bool = True
+    align: Aligner | None = None
     crop: bool = True
     maps: bool = False
     retouch: Image | None = None
@@ -65,23 +69,30 @@ class _Stack:
         self.job, self.count, self.workers = job, len(frames), workers
         self._frames, self._held, count = frames, dict[int, Image](), len(frames)
         check_size("the stack", (1, 1), count)
-        self.survey = survey = survey_stack(self._frame, count, job.focus, job.align and count > 1, workers)
-        self.shape, middle = (survey.shape[0], survey.shape[1]), survey.summaries[count // 2].extremes
+        aligner = job.align if count > 1 else None
+        if job.align and job.align.saved and len(job.align.saved.pictures) != count:
+            raise InputError(f"the alignment is for {len(job.align.saved.pictures)} pictures, but there are {count}")
+        reference = job.align.reference_among(count, count // 2) or 0 if job.align else count // 2
+        self.survey = survey = survey_stack(self._frame, count, job.focus, aligner, workers)
+        self.shape, middle = (survey.shape[0], survey.shape[1]), survey.summaries[reference].extremes
         blank = common_blank([middle, *(summary.extremes for summary in survey.summaries)])
         has_gaps = all(summary.present is not None for summary in survey.summaries)
-        self.warps: list[Array | None] = [None] * count
+        self.places: Sequence[Registration] = [Registration(own.extremes.name, self.shape) for own in survey.summaries]
         # From each frame's values to the result's.
         scales = [full_scale(blank.dtype) / full_scale(summary.extremes.dtype) for summary in survey.summaries]
         self.gains = np.outer(scales, np.ones(survey.shape[2]))
-        if thumbnails := [summary.thumbnail for summary in survey.summaries if summary.thumbnail]:
-            names = [summary.extremes.name for summary in survey.summaries]
-            self.warps = register_stack(thumbnails, survey.signatures, names, self.shape, workers)
+        if aligner:
+            blanks = [Image(zeros(survey.shape, bool), name=own.name) for own in self.places]
+            thumbnails = [summary.thumbnail for summary in survey.summaries if summary.thumbnail]
+            self.places = aligner(blanks, reference, workers, thumbnails).pictures
             reductions = [
                 summary.reduction * np.float32(scale) for summary, scale in zip(survey.summaries, scales, strict=True)
             ]
-            self.gains *= flicker_gains(reductions, self.warps, survey.reduction_factor)
+            self.gains *= flicker_gains(reductions, self.warps, survey.reduction_factor, reference)
             survey.summaries[:] = [replace(summary, thumbnail=None) for summary in survey.summaries]
-        self.window = common_window(self.warps, self.shape) if job.crop else Window.whole(self.shape)
+        self.window = (
+            common_window(self.warps, self.shape, [self.shape] * count) if job.crop else Window.whole(self.shape)
+        )
         if min(self.window.shape) < 1:
             raise InputError("no part of the scene is in every frame; pass --no-crop")
         self.geometry = middle.geometry.completed_by(blank.geometry)
@@ -89,22 +100,32 @@ class _Stack:
         whole = replace(blank, pixels=zeros(survey.shape, blank.dtype), mask=mask, geometry=self.geometry)
         self.blank = whole.cropped(self.window)
 
+    @cached_property
+    def warps(self) -> list[Array | None]:
+        return [own.matrix for own in self.places]
+
     def result(self, convert: Convert) -> Result:
         job, blank, present = self.job, convert(self.blank), self._place_maps()
         rivals = RIVALS * (self.survey.cell > 4)
         selection = job.focus.choose(self.survey.sharpness, self.survey.brightness, present, self.workers, rivals)
-        heights = self._as_map(heights_of(selection, self.survey.sharpness)) if job.maps or job.retouch else None
-        forced = None
+        heights, forced = None, None
+        if job.maps or job.retouch:
+            cells = heights_of(selection, self.survey.sharpness)
+            heights = self._as_map(cells, self.window)
         if heights and job.retouch:
+            whole = self._as_map(cells, Window.whole(self.shape)).pixels
+            painted = recropped(job.retouch.pixels, whole, self.window, self.count, job.retouch.name)
             heights = replace(heights, pixels=in_memory(heights.pixels, self.workers))
-            forced = repainted(job.retouch.pixels, heights.pixels[..., 0], self.count, job.retouch.name)
+            forced = repainted(painted, heights.pixels[..., 0], self.count, job.retouch.name)
             np.copyto(heights.pixels[..., 0], forced, where=forced >= 0)
         if job.fusion:
             fused = job.fusion([self._placed(index) for index in range(self.count)], self.workers, convert).image
             image = replace(fused, geometry=blank.geometry, tags=blank.tags)
         else:
             image = self._merged(selection, blank, forced)
-        return Result(image, (), heights, self._as_map(selection.confidence) if job.maps else None, self.window)
+        return Result(
+            image, (), heights, self._as_map(selection.confidence, self.window) if job.maps else None, self.window
+        )
 
     def _frame(self, index: int) -> Image:
         # This runs on the threads, so it may hand work to a cluster but not to them.
@@ -140,7 +161,7 @@ class _Stack:
         self.survey = survey = replace(survey, sharpness=np.empty(0), brightness=np.empty(0))  # no longer needed
         gains = self.gains * (blank.meaning.units.span / self.blank.meaning.units.span)
         fallbacks = range(self.count if gapped else 0)
-        merge = Merge(selection, survey.cell, mean, self.warps, gains, blank, self.window, fallbacks, forced)
+        merge = Merge(selection, survey.cell, mean, self.places, gains, blank, self.window, fallbacks, forced)
         if len(self._held) < self.count:
             return merge.in_turn(self._load, self.workers)
         return merge.at_once(self.workers.map(self._load, range(self.count)))
@@ -158,14 +179,13 @@ class _Stack:
         return index, frame.with_meaning(units=units, luminance=luminance_shares(frame.channels, frame.meaning.rgb))
 
     def _placed(self, index: int) -> Image:
-        frame, warp = self._cleaned(index), self.warps[index]
-        return frame.cropped(self.window) if warp is None else frame.warped(warp, self.geometry, self.window)
+        return placed(self._cleaned(index), self.places[index], self.geometry, self.window)
 
-    def _as_map(self, cells: Array) -> Image:
-        size, corner = (cells.shape[0] * self.survey.cell, cells.shape[1] * self.survey.cell), self.window.corner
+    def _as_map(self, cells: Array, window: Window) -> Image:
+        size, corner = (cells.shape[0] * self.survey.cell, cells.shape[1] * self.survey.cell), window.corner
 
         def read(tile: Window) -> Array:
             return sampled(cells, size, tile.shifted(*corner)).crop(tile.shifted(*corner))[..., None]
 
-        pixels, tags = Lazy((*self.window.shape, 1), cells.dtype, read), Tags(stack_format=self.blank.tags.stack_format)
+        pixels, tags = Lazy((*window.shape, 1), cells.dtype, read), Tags(stack_format=self.blank.tags.stack_format)
         return Image(pixels, geometry=self.blank.geometry, tags=tags)

@@ -11,6 +11,7 @@ from functools import partial, reduce
 import cv2
 import numpy as np
 
+from fuselet.alignment.record import Registration
 from fuselet.fusion.methods.focus import Selection
 from fuselet.image import Image, Lazy, Window
 from fuselet.image.filters import sampled
@@ -38,12 +39,12 @@ class Merge:
     cell: int
     mean: Array
     """The frames' mean luminance on the cells."""
-    warps: Sequence[Array | None]
+    places: Sequence[Registration]
     gains: Array
     """(frames, C), from each frame's values to the result's."""
     blank: Image
     window: Window
-    """The part of the middle frame that the result covers."""
+    """The part of the reference frame that the result covers."""
     fallbacks: Sequence[int]
     """Frames that fill in wherever the chosen ones have nothing."""
     forced: Array | None = None
@@ -100,7 +101,8 @@ class Merge:
         index, mask = frame[0], frame[1].mask
         if mask is None:
             return np.ones((*tile.shape, 1), np.float32)
-        moved = warped(mask, self.warps[index], tile.shifted(*self.window.corner), cv2.INTER_NEAREST)
+        own = self.places[index]
+        moved = warped(mask, own.matrix, tile.shifted(*self.window.corner), cv2.INTER_NEAREST, own.bend)
         return opacity_of(moved.min(axis=2, keepdims=True))
 
     def _add(self, frame: Loaded, tile: Window, mean: Array, total: Array) -> None:
@@ -111,7 +113,8 @@ class Merge:
         if not (nearby.any() or index in self.fallbacks or (forced is not None and (forced == index).any())):
             return
         wide = place.grown(MARGIN, source.shape)
-        pixels, inside = warped(source.pixels, self.warps[index], wide), place.inside(wide)
+        own = self.places[index]
+        pixels, inside = warped(source.pixels, own.matrix, wide, bend=own.bend), place.inside(wide)
         if nearby.min() >= self.selection.whole_weight and forced is None and not self.fallbacks:
             weight = np.ones(tile.shape, np.float32)  # there is no other frame to lean towards
         else:

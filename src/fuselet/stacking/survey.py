@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fuselet.alignment.aligning import thumbnail_of
-from fuselet.alignment.registration import Thumbnail
+from fuselet.alignment.aligning import Aligner
+from fuselet.alignment.thumbnail import Thumbnail, thumbnail_of
 from fuselet.engine.layout import Layout
 from fuselet.engine.planes import source_planes
 from fuselet.errors import InputError
@@ -22,10 +22,8 @@ from fuselet.runtime.threads import Workers
 from fuselet.stacking import hot_pixels
 
 MOST_ENTRIES = 16_000_000  # frames × cells: longer stacks are decided on larger cells
-ALL_THUMBNAIL_PIXELS = 160_000_000
 FEW_FRAMES = 3  # are measured too soon to need a progress bar
 REDUCED_SIDE = 96
-SIGNATURE = (8, 8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +55,10 @@ class StackSurvey:
     def reduction_factor(self) -> int:
         return _reduction_factor(self.shape)
 
-    @property
-    def signatures(self) -> Array:
-        """Where each frame is sharp."""
-        return np.log(resized(self.sharpness, SIGNATURE) + 1e-4).reshape(len(self.sharpness), -1)
 
-
-def survey_stack(read: Callable[[int], Image], count: int, focus: Focus, align: bool, workers: Workers) -> StackSurvey:
+def survey_stack(
+    read: Callable[[int], Image], count: int, focus: Focus, align: Aligner | None, workers: Workers
+) -> StackSurvey:
     order = list(dict.fromkeys([count // 2, 0, count - 1, *range(count)]))
     opening = workers.map(read, order[:3])
     shape, name = opening[0].pixels.shape, opening[0].name
@@ -81,7 +76,7 @@ def survey_stack(read: Callable[[int], Image], count: int, focus: Focus, align: 
         sharpness[index], brightness[index] = focus.sharpness(found, grid)[0], found.picture(grid)[0]
         extremes = np.reshape(frame.range or (0, 0), (1, 2, 1)).repeat(frame.channels, axis=2).astype(frame.dtype)
         present = None if frame.mask is None else _whole_cells(frame, layout.padded, 1 << grid)
-        thumbnail = thumbnail_of(source, ALL_THUMBNAIL_PIXELS // count) if align else None
+        thumbnail = thumbnail_of(source, count) if align and not align.saved else None
         reduction = _reduced(source.pixels) if align else np.empty(0)
         return Summary(replace(source, pixels=extremes, mask=None, statistics=None), present, thumbnail, reduction)
 

@@ -8,10 +8,11 @@ import numpy as np
 from fuselet.engine.method import Align, Method
 from fuselet.fusion.methods.activities import relative_to_mean, steadied_activities
 from fuselet.fusion.methods.display import display_scale, uncalibrated
-from fuselet.fusion.methods.ghosts import without_ghosts
+from fuselet.fusion.methods.ghosts import best_exposed, without_ghosts
 from fuselet.image import Array, Image, Shape
 from fuselet.image.filters import blurred, pooled, resized
-from fuselet.image.units import in_common_units
+from fuselet.image.samples import full_scale
+from fuselet.image.units import common_dtype, in_common_units
 from fuselet.rules import Plan, Survey, shares
 from fuselet.rules.history import History
 from fuselet.rules.parameters import Checked, Number, parameter, unit_sum
@@ -33,9 +34,16 @@ class Exposure(Checked, Method):
     def levels(self, shape: Shape) -> int:
         return super().levels(shape) + 3
 
+    def reference(self, images: Sequence[Image]) -> int:
+        units = display_scale(images)
+        scale = full_scale(common_dtype(images))
+        return best_exposed(
+            [image.with_meaning(units=units.times(full_scale(image.dtype) / scale)) for image in images]
+        )
+
     def prepare(self, images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
         """The result has the sources' type and units."""
-        images = [uncalibrated(image) if image.meaning.bands else image for image in align(images, 0)]
+        images = [uncalibrated(image) if image.meaning.bands else image for image in align(images)]
         sources, blank = in_common_units(images, history.units("display", display_scale(images)))
         return without_ghosts(sources), blank
 

@@ -10,6 +10,7 @@ import numpy as np
 from fuselet.image import Array, Image, Window
 from fuselet.image.filters import blurred, resized, window_max, window_min
 from fuselet.image.lazy import derived, subsampled
+from fuselet.image.samples import opacity_of
 from fuselet.image.warping import stretching, warped
 from fuselet.rules.arithmetic import ramp
 from fuselet.runtime.memory import contiguous
@@ -22,21 +23,32 @@ LEAST_CORE = 3  # working pixels across: anything thinner is an edge slightly ou
 
 
 def without_ghosts(sources: Sequence[Image]) -> list[Image]:
-    """Where a frame contradicts its neighbour nearer the best exposed one, that neighbour, re-exposed, replaces it."""
+    """Where a frame contradicts its neighbour nearer the best exposed one, that neighbour, re-exposed, replaces it.
+
+    So it does where the frame has a gap, as at the border of an aligned one.
+    """
     sources = list(sources)
     if len({(source.pixels.shape, source.is_grey) for source in sources}) > 1:
         return sources
     small = [_reduced(source) for source in sources]
     order = sorted(range(len(sources)), key=lambda k: float(small[k].mean()))
-    middle = max(range(len(order)), key=lambda place: -float(np.abs(small[order[place]] - 0.5).mean()))
+    middle = order.index(best_exposed(sources))
     for run in (order[middle:], order[middle::-1]):
         for trusted, other in pairwise(run):
             curves = [_curve(*pair) for pair in zip(small[trusted], small[other], strict=True)]
             moved = _contradiction(small[trusted], small[other], curves)
-            if moved.any():
+            if moved.any() or sources[other].mask is not None:
                 sources[other] = _repaired(sources[other], sources[trusted], moved, curves)
                 small[other] = _reduced(sources[other])
     return sources
+
+
+def best_exposed(sources: Sequence[Image]) -> int:
+    def distance_from_grey(source: Image) -> float:
+        sample, units = subsampled(source.pixels, max(min(source.shape) // 128, 1)), source.meaning.units
+        return float(np.abs(np.nan_to_num((sample - np.float32(units.black)) / units.span) - 0.5).mean())
+
+    return int(np.argmin(list(map(distance_from_grey, sources))))
 
 
 def _reduced(source: Image) -> Array:
@@ -86,6 +98,8 @@ def _repaired(source: Image, trusted: Image, moved: Array, curves: list[Array]) 
             warped(moved[..., None], warp, window, cv2.INTER_LINEAR)[..., 0],
             source.pixels[window.slices].copy(),
         )
+        if source.mask is not None:
+            share = np.maximum(share, 1 - opacity_of(source.mask[window.slices]).min(axis=2))
         where = share > 0
         model = (trusted.pixels[window.slices][where] - trusted.meaning.units.black) / trusted.meaning.units.span
         own = (pixels[where] - source.meaning.units.black) / source.meaning.units.span

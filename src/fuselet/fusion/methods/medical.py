@@ -35,7 +35,7 @@ class Medical(Linked):
 
     def prepare(self, images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
         """The result is 8-bit if every source is, and otherwise 16-bit."""
-        windowed, scales = zip(*map(_windowed, align(images, 0)), strict=True)
+        windowed, scales = zip(*map(_windowed, align(images)), strict=True)
         steady = [history.units(f"scan {k}", units) for k, units in enumerate(scales)]
         return in_units(windowed, steady), display_blank(windowed, images)
 

@@ -15,11 +15,12 @@ from fuselet.fusion.methods.activities import FAINT
 from fuselet.fusion.methods.display import display_blank, display_units, with_neutral_gaps
 from fuselet.fusion.methods.joint import Joint, favouring
 from fuselet.image import Array, Image, Units, Window
-from fuselet.image.filters import blurred, pooled, quantile, resized, window_max
-from fuselet.image.lazy import mapped
+from fuselet.image.filters import blurred, inpainted, pooled, quantile, resized, window_max
+from fuselet.image.lazy import derived, mapped, subsampled
 from fuselet.image.luminance import read_planes
-from fuselet.image.samples import luminance_shares
+from fuselet.image.samples import as_type, luminance_shares, opacity_of
 from fuselet.image.units import in_units
+from fuselet.image.warping import stretching, warped
 from fuselet.image.windows import strips
 from fuselet.rules import Plan, Survey
 from fuselet.rules.arithmetic import ramp
@@ -47,16 +48,22 @@ class Thermal(Joint):
     contrast: float = parameter(0.35, Number(0, 1))
     """How much brighter than their surroundings targets are drawn."""
 
+    def reference(self, images: Sequence[Image]) -> int:
+        return int(len(images) > 1 and self._infrared(images) == 0)
+
     def prepare(self, images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
         """The result has the visible picture's size, and is 8-bit if that is, and otherwise 16-bit."""
-        index = history.once("infrared", lambda: self._named(len(images)) or _infrared_among(images))
+        index = history.once("infrared", lambda: self._infrared(images))
         visible = [k for k in range(len(images)) if k != index] or [index]
         infrared, units = _stretched(images[index])
         units = history.units("infrared", units)
         margin = units.span * (1 / INFRARED_SPAN - 1) / 2
         scales = [history.units(f"visible {k}", display_units(images[k])) for k in visible if k != index]
         scales.insert(index, Units(units.black - margin, units.white + margin))
-        placed = align([*images[:index], _resized_to(infrared, images[visible[0]]), *images[index + 1 :]], visible[0])
+        placed = list(align([*images[:index], infrared, *images[index + 1 :]]))
+        placed[index] = _resized_to(placed[index], placed[visible[0]])
+        if infrared.mask is None and placed[index].mask is not None:
+            placed[index] = _continued(placed[index])
         return in_units(placed, scales), display_blank(placed, [images[k] for k in visible])
 
     def plan(self, survey: Survey) -> Plan:
@@ -94,6 +101,9 @@ class Thermal(Joint):
             survey.cells(16),
         )
         change[0] += resized(hot * (surroundings + gain * drawn - fused) - shade, base.shape)
+
+    def _infrared(self, images: Sequence[Image]) -> int:
+        return self._named(len(images)) or _infrared_among(images)
 
     def _named(self, count: int) -> int:
         return require_whole_number("infrared", self.infrared, 0, count - 1)
@@ -133,11 +143,27 @@ def _stretched(image: Image) -> tuple[Image, Units]:
     return replace(image, pixels=grey, mask=mask).with_meaning(role="infrared"), units
 
 
+def _continued(image: Image) -> Image:
+    """Smoothly, beyond its view. Filled from the visible picture, as gaps are, it would show bright things as warm."""
+    step = max(max(image.shape) // 192, 1)
+    values, known = (subsampled(own, step)[..., 0].astype(np.float32) for own in (image.pixels, image.mask))
+    known = (known > 0).astype(np.float32)
+    smooth = blurred(inpainted(values, known), 3)[..., None]
+    warp, mask = stretching(image.shape, known.shape), image.mask
+    assert mask is not None
+
+    def read(window: Window) -> Array:
+        beyond = warped(smooth, warp, window, cv2.INTER_LINEAR)
+        return as_type(beyond + opacity_of(mask[window.slices]) * (image.pixels[window.slices] - beyond), image.dtype)
+
+    return replace(image, pixels=derived(read, image.pixels.shape, image.dtype, [image.pixels]), mask=None)
+
+
 def _resized_to(image: Image, model: Image) -> Image:
     (height, width), (own_height, own_width) = model.shape, image.shape
     if abs(np.log(own_width * height / (own_height * width))) > ASPECT_TOLERANCE:
         raise InputError(
             f"{image.name} is {own_width}×{own_height} pixels and {model.name} {width}×{height}, so they cannot "
-            "have the same field of view; crop them to one shape"
+            "have the same field of view; crop them to one shape, or align them"
         )
     return image if image.shape == model.shape else image.resized(model.shape)

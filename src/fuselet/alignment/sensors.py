@@ -1,0 +1,67 @@
+"""Two pictures from different sensors. A place is believed only if it stands out from chance and from its rivals."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fuselet.alignment.pairs import Fit, registered
+from fuselet.alignment.placings import COMPARED, Placing, placings, refined, template_of
+from fuselet.alignment.thumbnail import Thumbnail
+from fuselet.image.warping import magnification
+from fuselet.runtime.threads import Workers
+
+ZOOMS = (0.85, 2.7)  # how many times narrower the one view may be
+STATED = (0.8, 1.25)  # of a zoom that files state, which is rounded, and may leave out a crop
+MOST_STATED = 6
+# The greatest of n normal scores is near √(2 ln n): 5.7 for the ten million places tried, give or take 0.25.
+CHANCE = 6.7
+RIVAL = 0.8  # of the best score
+SAME_SCALE = 0.025
+PLAINLY_SCALED = 2  # times the score without scaling
+FINISHED = 400  # the narrower picture's mean side, at most
+AROUND = (4, 2)  # steps of scale and turn that are then tried, since things at other distances make other peaks
+SURELY_ALIKE = 0.68
+
+
+def across_sensors(fixed: Thumbnail, moving: Thumbnail, workers: Workers) -> Fit | None:
+    for wide, narrow, zooms in _guesses(fixed, moving):
+        found = placings(wide, narrow, zooms, workers)
+        if wide.shape == narrow.shape and found and not abs(math.log(magnification(found[0].matrix))) < SAME_SCALE:
+            # Pictures of one size were mostly made so, and a brain would pass for a smaller skull.
+            rigid = placings(wide, narrow, (1, 1), workers)
+            found = found if found[0].score > PLAINLY_SCALED * rigid[0].score else rigid
+        if found and found[0].score > max([CHANCE, *(own.score / RIVAL for own in found[1:])]):
+            matrix, residual = _finished(wide, narrow, found[0])
+            if wide is not fixed:
+                matrix, residual = np.linalg.inv(matrix), residual / magnification(matrix)
+            # If they are of one sensor after all, their patches are far more exact.
+            pair = registered(fixed, moving, matrix, SURELY_ALIKE)
+            return pair.fit if pair else Fit(matrix, residual)
+    return None
+
+
+def _guesses(*pair: Thumbnail) -> Iterator[tuple[Thumbnail, Thumbnail, tuple[float, float]]]:
+    """At which is the wider, and by how much. The one of more pixels, or in colour, is likelier to be."""
+    one, other = sorted(pair, key=lambda own: (math.prod(own.shape), not own.is_grey), reverse=True)
+    for wide, narrow in ((one, other), (other, one)):
+        if 1 <= (zoom := _stated_zoom(wide, narrow)) < MOST_STATED:
+            yield wide, narrow, (STATED[0] * zoom, STATED[1] * zoom)
+    yield one, other, ZOOMS
+    yield other, one, ZOOMS
+
+
+def _stated_zoom(wide: Thumbnail, narrow: Thumbnail) -> float:
+    """0 if the files do not say."""
+    if not (wide.tags.focal_length and narrow.tags.focal_length):
+        return narrow.tags.zoom or 0
+    scale = wide.tags.focal_length * math.hypot(*wide.shape) / (narrow.tags.focal_length * math.hypot(*narrow.shape))
+    return float(min(np.divide(wide.shape, narrow.shape)) / scale)
+
+
+def _finished(wide: Thumbnail, narrow: Thumbnail, start: Placing) -> Fit:
+    """On the finest detail that both have. How far that moves it stands for its residual."""
+    step = max(narrow.step, wide.step / magnification(start.matrix))
+    side = np.clip(math.sqrt(math.prod(narrow.shape)) / step, COMPARED, FINISHED)
+    found = refined(wide, template_of(narrow, side), start, AROUND)
+    return Fit(found.matrix, found.distance(start, narrow.shape))
