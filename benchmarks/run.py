@@ -12,6 +12,7 @@ import compileall
 import tempfile
 from pathlib import Path
 
+import alignment
 import breadth
 import budgets
 import limits
@@ -41,5 +42,5 @@ def main():
 
 
 if __name__ == "__main__":
-    assert breadth and budgets and limits and quality and speed  # importing them lists their checks
+    assert alignment and breadth and budgets and limits and quality and speed  # importing them lists their checks
     main()
