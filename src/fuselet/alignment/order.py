@@ -34,6 +34,11 @@ def in_a_row(thumbnails: Sequence[Thumbnail]) -> list[int]:
     return row[1:-1].tolist() if given.sum() > SHUFFLED * steps.sum() else list(range(count))
 
 
+def unlikeness(one: Thumbnail, other: Thumbnail) -> float:
+    """Of their patterns of sharpness. Neighbours in focus have little."""
+    return float(np.abs(_signature(one) - _signature(other)).mean()) if one.levels and other.levels else 0
+
+
 def _signature(thumbnail: Thumbnail) -> Array:
     levels = [thumbnail.level_near(thumbnail.step << k) for k in range(3)]
     energies = np.array([resized(level.energy, GRID) for level in levels]) * thumbnail.unit**2

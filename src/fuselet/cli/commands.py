@@ -74,7 +74,10 @@ def fuse(
 def stack(
     paths: Annotated[list[str], Argument(metavar="FRAME...", help="Files, a folder, wildcards or a multi-page TIFF.")],
     output: shared.Output,
-    align: Annotated[bool, Option(help="Correct shift, rotation, breathing, parallax and flicker.")] = True,
+    align: Annotated[bool, Option(help="Correct shift, rotation, breathing and parallax.")] = True,
+    frames: Annotated[
+        str | None, Option(metavar="4:120", help="Use only these, from 1; 4:120:2 takes every second.")
+    ] = None,
     crop: Annotated[bool, Option(help="Keep only what all frames cover.")] = True,
     depth_map: Annotated[Path | None, Option(help="Also write the depth: floats in a TIFF, or else colours.")] = None,
     confidence: Annotated[Path | None, Option(help="Also write how sure the choice is.")] = None,

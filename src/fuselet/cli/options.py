@@ -1,6 +1,7 @@
 """Options that several commands share. Their names and defaults are the library's."""
 
 import json
+import re
 from contextlib import suppress
 from inspect import Parameter
 from os.path import expanduser
@@ -64,11 +65,20 @@ def library_arguments(given: dict[str, Any]) -> dict[str, Any]:
         arguments[name] = list(map(expanduser, value)) if isinstance(value, list | tuple) else expanduser(value)  # noqa: PTH111
     if "reference" in arguments:
         arguments["reference"] -= 1
+    if "frames" in arguments:
+        arguments["frames"] = _range(arguments["frames"])
     if "parameters" in arguments:
         arguments["parameters"] = dict(map(_assignment, arguments["parameters"]))
     for name in arguments.keys() & {"metrics", "rules", "vary"}:
         arguments[name] = [item.strip() for item in arguments[name].split(",") if item.strip()]
     return arguments
+
+
+def _range(text: str) -> slice:
+    if not (found := re.fullmatch(r"(0*[1-9]\d{0,8})?:(0*[1-9]\d{0,8})?(?::(0*[1-9]\d{0,8}))?", text.strip())):
+        raise InputError(f"--frames takes FIRST:LAST, counted from 1, such as 4:120 or 4:120:2, not {text!r}")
+    first, last, step = found.groups()
+    return slice(int(first or 1) - 1, last and int(last), step and int(step))
 
 
 def _assignment(text: str) -> tuple[str, object]:

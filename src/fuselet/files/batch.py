@@ -115,7 +115,9 @@ def _attempt(folder: Path, options: Options, opened: _Opened) -> InputError | No
 def _fingerprint(job: Job, options: Options, images: Sequence[Image]) -> str:
     """Of all that decides a result."""
     rule_file = [Path(options.rule.rpartition(":")[0])] if isinstance(options.rule, str) and ":" in options.rule else []
-    settings = ascii((fuselet.__version__, job, options.depth, options.encoding))
+    settings = ascii(
+        (fuselet.__version__, job, options.depth, options.encoding, [Path(own.name).name for own in images])
+    )
     if rule_file:  # its class may have nothing but its address to show
         settings = re.sub(" at 0x[0-9a-fA-F]+", "", settings) + ascii(options.rule)
     return hashlib.sha256((settings + _states([*rule_file, *files_of(images)])).encode()).hexdigest()

@@ -28,6 +28,7 @@ from fuselet.files.listing import (
 from fuselet.files.options import Options
 from fuselet.files.route import run
 from fuselet.files.saving import save
+from fuselet.files.shoots import picked, shot_together
 from fuselet.formats.microscope_sets import assembled
 from fuselet.formats.reading import open_all, open_images
 from fuselet.formats.writing import TIFF, format_of
@@ -58,6 +59,7 @@ def stack(
     align: bool | Alignment = True,
     alignment: PathLike | None = None,
     reference: int | None = None,
+    frames: slice | None = None,
     crop: bool = True,
     depth_map: PathLike | None = None,
     confidence: PathLike | None = None,
@@ -67,9 +69,11 @@ def stack(
 ) -> Path:
     """Stack the frames in files, a folder, wildcards or a multi-page TIFF, and return the output's path.
 
-    A `depth_map` or `confidence` file is in floats if it is a TIFF, and otherwise a picture. `retouch` is a depth
+    `frames` picks some, as from a list. A `depth_map` or `confidence` file
+    is in floats if it is a TIFF, and otherwise a picture. `retouch` is a depth
     map that has been painted over. With `each`, the paths are folders of one stack each, or the folder that holds
-    those, or files with several stage positions; the output is then a folder. `Options` has the rest.
+    those, or a folder of stacks shot one after another, or files with several stage positions;
+    the output is then a folder. `Options` has the rest.
     """
     given = Options(**options).with_settings()
     outputs = Outputs(Path(output), *(None if path is None else Path(path) for path in (depth_map, confidence)))
@@ -90,9 +94,10 @@ def stack(
     )
     if each:
         *folders, destination = given.reachable([*matching(as_paths(paths)), outputs.image])
-        _stack_each(job, folders, outputs._replace(image=destination), given)
+        stacks = {name: partial(_opened, own, frames) for name, own in _stacks_in(folders, destination).items()}
+        _stack_each(job, dict(stacks), outputs._replace(image=destination), given)
     else:
-        _stack_one(job, one_position(open_sources(paths)), outputs, given)
+        _stack_one(job, one_position(picked(open_sources(paths), frames)), outputs, given)
     return outputs.image
 
 
@@ -132,14 +137,19 @@ def _as_painted(image: Image, z_step: np.float32) -> Image:
     return replace(image, pixels=(pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels)
 
 
+def _opened(opener: Callable[[], list[Image]], frames: slice | None) -> list[Image]:
+    return picked(opener(), frames)
+
+
 def _stacks_in(given: list[Path], destination: Path) -> Openers:
     if all(path.is_file() for path in given) and grouped(frames := open_sources(given), "position")[1:]:
         return {given[0].stem.removesuffix(".ome"): lambda: frames}
     require_folders(given, destination, 1)
     inner = [path for path in entries(given[0]) if path.is_dir() and path.resolve() != destination.resolve()]
-    loose = open_all(pictures_in(given[0])) if inner and not given[1:] else []
+    loose = [] if given[1:] else open_all(pictures_in(given[0]))
     if not all(image.tags.is_output for image in loose):  # earlier results beside the stacks' folders are not frames
-        return {given[0].resolve().name: lambda: assembled(without_outputs(loose))}
+        name, runs = given[0].resolve().name, shot_together(without_outputs(loose))
+        return {f"{name}_{run[0].tags.path.stem}" if runs[1:] else name: partial(assembled, run) for run in runs}
     folders = given if given[1:] else inner or given
     folders = [folder for folder in folders if folder.resolve() != destination.resolve()] or folders
     openers: Openers = {folder.resolve().name: partial(open_sources, folder) for folder in folders}
@@ -148,11 +158,11 @@ def _stacks_in(given: list[Path], destination: Path) -> Openers:
     return openers
 
 
-def _stack_each(job: StackJob, given: list[Path], outputs: Outputs, options: Options) -> None:
+def _stack_each(job: StackJob, stacks: Openers, outputs: Outputs, options: Options) -> None:
     def task(name: str, frames: list[Image]) -> Task:
         maps = (path and outputs.image / f"{name}_{path.name}" for path in outputs[1:])
         written = Outputs(outputs.image / output_name(name, frames, options.compression), *maps)
         return Task(job, written.paths, partial(_stack_one, job, frames, written))
 
     options.check_encoding(outputs.image, [TIFF, *(format_of(path) for path in outputs.paths[1:])])
-    run_batch(task, _stacks_in(given, outputs.image), outputs.image, options)
+    run_batch(task, stacks, outputs.image, options)

@@ -1,5 +1,6 @@
 """The job of `stack`: measure and align the frames, choose among them, and merge."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,7 +28,7 @@ from fuselet.image.warping import common_window, covered, scaled, warped
 from fuselet.runtime.limits import check_size
 from fuselet.runtime.threads import Workers
 from fuselet.stacking import hot_pixels
-from fuselet.stacking.flicker import flicker_gains
+from fuselet.stacking.flicker import flicker_gains, misfired
 from fuselet.stacking.heights import heights_of, recropped, repainted
 from fuselet.stacking.merge import Loaded, Merge
 from fuselet.stacking.survey import conformed, survey_stack
@@ -35,6 +36,8 @@ from fuselet.stacking.survey import conformed, survey_stack
 HELD_BYTES = 300_000_000  # a stack up to this size is decoded only once
 RIVALS = 0.02
 MEAN_BLUR = 3  # pixels
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -85,11 +88,8 @@ class _Stack:
             blanks = [Image(zeros(survey.shape, bool), name=own.name) for own in self.places]
             thumbnails = [summary.thumbnail for summary in survey.summaries if summary.thumbnail]
             self.places = aligner(blanks, reference, workers, thumbnails).pictures
-            reductions = [
-                summary.reduction * np.float32(scale) for summary, scale in zip(survey.summaries, scales, strict=True)
-            ]
-            self.gains *= flicker_gains(reductions, self.warps, survey.reduction_factor, reference)
             survey.summaries[:] = [replace(summary, thumbnail=None) for summary in survey.summaries]
+        self.stand_ins = self._even_out(reference) if survey.summaries[0].reduction.size else {}
         self.window = (
             common_window(self.warps, self.shape, [self.shape] * count) if job.crop else Window.whole(self.shape)
         )
@@ -103,6 +103,20 @@ class _Stack:
     @cached_property
     def warps(self) -> list[Array | None]:
         return [own.matrix for own in self.places]
+
+    def _even_out(self, reference: int) -> dict[int, int]:
+        """Returns the frames that are left out, each with the nearest that is not."""
+        summaries = self.survey.summaries
+        reductions = [own.reduction * np.float32(gain[0]) for own, gain in zip(summaries, self.gains, strict=True)]
+        bad = misfired(reductions)
+        good = np.setdiff1d(range(self.count), bad)
+        stand_ins = {k: int(good[np.abs(good - k).argmin()]) for k in bad if good.size}
+        for k, other in stand_ins.items():
+            fault = "darker" if reductions[k].mean() < reductions[other].mean() else "brighter"
+            logger.warning("%s is far %s than the frames around it, and is left out", summaries[k].extremes.name, fault)
+        model = stand_ins.get(reference, reference)
+        self.gains *= flicker_gains(reductions, self.warps, self.survey.reduction_factor, model)
+        return stand_ins
 
     def result(self, convert: Convert) -> Result:
         job, blank, present = self.job, convert(self.blank), self._place_maps()
@@ -119,7 +133,9 @@ class _Stack:
             forced = repainted(painted, heights.pixels[..., 0], self.count, job.retouch.name)
             np.copyto(heights.pixels[..., 0], forced, where=forced >= 0)
         if job.fusion:
-            fused = job.fusion([self._placed(index) for index in range(self.count)], self.workers, convert).image
+            fused = job.fusion(
+                [self._placed(k) for k in range(self.count) if k not in self.stand_ins], self.workers, convert
+            ).image
             image = replace(fused, geometry=blank.geometry, tags=blank.tags)
         else:
             image = self._merged(selection, blank, forced)
@@ -153,6 +169,9 @@ class _Stack:
                 present[index] &= covered(warp, cells.shape, cells, 2)
 
         self.workers.map(place, range(self.count))
+        for index, other in self.stand_ins.items():  # so that it sets no extreme that the others are judged by
+            survey.sharpness[index], survey.brightness[index] = survey.sharpness[other], survey.brightness[other]
+            present[index] = False
         return None if present.all() else present
 
     def _merged(self, selection: Selection, blank: Image, forced: Array | None) -> Image:

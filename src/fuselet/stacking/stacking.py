@@ -46,12 +46,15 @@ def stack(
     Args:
         frames: A list of arrays, or any sequence that loads a frame when indexed. Each is asked for at most
             twice, perhaps from several threads, and few are held at once.
-        align: Correct shift, rotation, scale, perspective, parallax and flicker; or apply an `Alignment` found before.
+        align: Correct shift, rotation, scale, perspective and parallax; or apply an `Alignment` found before.
         reference: The frame that then stays put, from 0; by default the middle one.
         crop: Keep only what all frames cover. Otherwise the result has the reference's geometry.
         retouch: An edited copy of the depth map from `stack_in_full`. Where it was changed, it picks the frame.
         rule: `Focus(...)` with other parameters. Any other rule fuses the aligned frames, all held in memory.
         levels, workers, depth: As in `fuselet.fuse`. `levels` is for those other rules.
+
+    Flicker is evened out in photographs, and a frame whose flash failed is left out, with a warning in the log.
+    Arrays count as photographs if they are 8-bit RGB.
 
     Dask arrays give a Dask array, which is never cropped, because its shape must be known in advance.
     """

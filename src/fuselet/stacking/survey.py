@@ -20,6 +20,7 @@ from fuselet.image.windows import read_mirrored, strips
 from fuselet.runtime import progress
 from fuselet.runtime.threads import Workers
 from fuselet.stacking import hot_pixels
+from fuselet.stacking.flicker import is_photograph
 
 MOST_ENTRIES = 16_000_000  # frames × cells: longer stacks are decided on larger cells
 FEW_FRAMES = 3  # are measured too soon to need a progress bar
@@ -36,7 +37,7 @@ class Summary:
     """The cells that have no gap."""
     thumbnail: Thumbnail | None
     reduction: Array
-    """The frame, much reduced and blurred, in floats."""
+    """The frame, much reduced and blurred, in floats; empty unless it is a photograph."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,7 @@ def survey_stack(
     shape, name = opening[0].pixels.shape, opening[0].name
     opening = [conformed(frame, name, shape) for frame in opening]
     hot = hot_pixels.find(opening) if align and count > 2 else hot_pixels.NONE
+    is_photo = is_photograph(opening[0])
     layout, grid = layout_of((shape[0], shape[1]), count, focus)
     sharpness, brightness = (np.empty((count, *layout.cells(grid)), np.float32) for _ in range(2))
 
@@ -77,7 +79,7 @@ def survey_stack(
         extremes = np.reshape(frame.range or (0, 0), (1, 2, 1)).repeat(frame.channels, axis=2).astype(frame.dtype)
         present = None if frame.mask is None else _whole_cells(frame, layout.padded, 1 << grid)
         thumbnail = thumbnail_of(source, count) if align and not align.saved else None
-        reduction = _reduced(source.pixels) if align else np.empty(0)
+        reduction = _reduced(source.pixels) if is_photo else np.empty(0)
         return Summary(replace(source, pixels=extremes, mask=None, statistics=None), present, thumbnail, reduction)
 
     # Whole frames share the threads, so that decoding overlaps computing. On a cluster, tiles are shared.
