@@ -253,6 +253,8 @@ def test_version_1_opens(tmp_path, encoding):
         ("3]", "NaN]", "inverse"),
         ("[0, 0, 1]", "[-1, 0, 1]", "folds"),
         ("[4, 2]", "[4]", ""),
+        ("[4, 2]", "[4, 1e9]", "offsets"),
+        ("3]", "3000]", "outside"),
         ('"width": 400, ', "", "no 'width'"),
         ("]}", "", ""),
     ],
@@ -333,3 +335,38 @@ def test_a_depth_map_painted_on_another_crop_is_put_in_its_place(tmp_path, suffi
         for k, own in enumerate((painted, painted[7:-2, 5:-9]))
     ]
     assert difference(*results).max() == 0 < difference(results[0], load(tmp_path / "first.png")).max()
+
+
+def captioned(picture):
+    picture = picture.copy()
+    picture[-40:] = 0
+    return cv2.putText(picture, "2026-05-01 12:00:00 x50", (5, 288), cv2.FONT_HERSHEY_SIMPLEX, 0.9, (255,) * 3, 2)
+
+
+def stopped(picture):
+    return picture * cv2.circle(np.zeros_like(picture), (200, 150), 140, (1,) * 3, -1)
+
+
+@pytest.mark.parametrize("overlay", [captioned, stopped])
+def test_what_belongs_to_the_camera_is_not_taken_for_the_scene(overlay):
+    with pytest.raises(InputError, match="cannot align"):
+        fuselet.align([overlay(GREY), overlay(texture((300, 400), seed=5)[..., 1])])
+    other, matrix = heat(1.2, size=(400, 300))
+    assert error(fuselet.align([overlay(GREY), overlay(other)], 0), [np.eye(3), matrix]) < 1
+    matrices = [movement(2 * k, 0, 1.01**k) for k in range(-3, 4)]
+    assert error(fuselet.align(map(overlay, map(seen, sweep(7), matrices))), matrices) < 0.5
+
+
+def test_a_wild_value_does_not_hide_the_picture():
+    moved = seen(GREY, matrix := movement(7, 3)).astype(np.float32)
+    moved[50, 60] = 1e9
+    assert error(fuselet.align([GREY, moved], 0), [np.eye(3), matrix]) < 0.1
+
+
+def test_a_gap_beside_a_clipped_frame_goes_on_from_its_own_rim():
+    light = np.full((300, 400, 3), (2.0, 2.3, 2.9)) * np.linspace(0.8, 1.2, 300)[:, None, None]
+    light[:, :250] = (SCENE[:, :250] / 255) ** 2.2
+    pair = [np.uint8(255 * np.clip(gain * light, 0, 1) ** (1 / 2.2)) for gain in (1, 0.25)]
+    rig = Alignment(0, [Registration("", (300, 400)), Registration("", (300, 400), movement(15))])
+    held = fuselet.fuse([pair[0], shifted(pair[1], 15, 0)], preset="exposure", align=rig)
+    assert difference(held, fuselet.fuse(pair, preset="exposure"))[:, -20:].max() < 5

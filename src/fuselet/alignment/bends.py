@@ -74,7 +74,7 @@ def _correction(row: Row, link: Link, bend: Bend, step: int) -> Array:
 
 
 def _usual(row: Row, link: Link, values: Array, cells: Array) -> Array:
-    says = np.sqrt(link.matches.energy)
+    says = link.matches.detail
     sums = _gathered(row, link.errors(row.poses)[0], np.column_stack([values * says, says]), cells, 0.7)
     return sums[..., 0] / (sums[..., 1] + 1e-9)
 

@@ -35,6 +35,8 @@ class Edges:
         power = x * x + y * y
         power = power / 2 + cv2.GaussianBlur(power, (0, 0), AROUND) + (FAINT * np.sqrt(power).mean() ** 2 + 1e-6)
         field = cv2.merge([(x * x - y * y) / power, 2 * x * y / power])
+        if thumbnail.ignored is not None:
+            field *= 1 - cv2.resize(thumbnail.ignored, grey.shape[::-1])[..., None]
         field -= cv2.blur(field, (PREVAILING, PREVAILING))  # a mostly level or upright scene would match anywhere
         grow = shifting(level.origin, level.origin) @ np.diag([level.step, level.step, 1])
         return cls(field, grow @ shifting(-0.5, -0.5) @ np.diag([1 / scale, 1 / scale, 1]) @ shifting(0.5, 0.5))
@@ -57,10 +59,19 @@ def _without_bars(grey: Array) -> Array:
     bars = [[int(run.argmax()) for run in (lit, lit[::-1])] for lit in (is_lit.any(axis=1), is_lit.any(axis=0))]
     (top, bottom), (left, right) = ((own + 2 * (own > 0) for own in ends) for ends in bars)  # with their blurred rims
     inside = grey[top : len(grey) - bottom, left : grey.shape[1] - right]
-    rim = np.concatenate([inside[:1].ravel(), inside[-1:].ravel(), inside[:, :1].ravel(), inside[:, -1:].ravel()])
+    rim = _rim(inside)
     if not rim.size or np.median(rim) <= grey.min() + BLACK * np.ptp(grey):  # it is a subject on black
         return grey
     return cv2.copyMakeBorder(inside, top, bottom, left, right, cv2.BORDER_REPLICATE)
+
+
+def is_on_black(thumbnail: Thumbnail) -> bool:
+    grey = thumbnail.level_near(4 * thumbnail.step).values
+    return bool(np.quantile(_rim(grey), 0.75) <= grey.min() + 2 * BLACK * np.ptp(grey))
+
+
+def _rim(grey: Array) -> Array:
+    return np.concatenate([grey[:1], grey[-1:], grey[:, :1], grey[:, -1:]], axis=None)
 
 
 def spectrum_of(field: Array, least: Shape, corner: Shape = (0, 0)) -> Array:

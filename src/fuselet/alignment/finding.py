@@ -8,6 +8,7 @@ from itertools import groupby, pairwise, product
 import numpy as np
 
 from fuselet.alignment.order import in_a_row
+from fuselet.alignment.overlays import BEYOND_NOISE, without_overlay
 from fuselet.alignment.pairs import Fit, Pair, registered
 from fuselet.alignment.record import Alignment, Registration
 from fuselet.alignment.sensors import across_sensors
@@ -29,6 +30,7 @@ Group = dict[int, Registration]  # on the grid of one of its members
 
 def found_alignment(thumbnails: Sequence[Thumbnail], reference: int | None, workers: Workers) -> Alignment:
     reference = _best_reference(thumbnails) if reference is None else reference
+    thumbnails = without_overlay(thumbnails, BEYOND_NOISE) if thumbnails[0].levels else thumbnails
     by_size = sorted(range(len(thumbnails)), key=lambda k: thumbnails[k].shape)
     groups = [
         group
@@ -79,7 +81,11 @@ def _groups(thumbnails: Sequence[Thumbnail], members: list[int], reference: int,
         links = [pair for ends in pairwise(own) if (pair := pairs[ends])]
         found = dict(zip(own, settled([thumbnails[k] for k in own], fixed, links, workers), strict=True))
         groups.append(
-            {k: replace(found[other], name=thumbnails[k].name) for k, other in stand_ins.items() if other in found}
+            {
+                k: replace(found[other], name=thumbnails[k].name, residual=found[other].residual * (k == other))
+                for k, other in stand_ins.items()
+                if other in found
+            }
         )
     return groups
 
@@ -141,7 +147,8 @@ def _refusal(thumbnails: Sequence[Thumbnail], placed: Group, waiting: Sequence[G
     company = "the other pictures" if others[1:] else thumbnails[others[0]].name
     return InputError(
         f"cannot align {names} with {company}: they have too little in common to be sure; "
-        "leave it out, or turn alignment off if the pictures are in register"
+        f"{'leave it out' if thumbnails[2:] else 'use an alignment saved from another scene'}, "
+        "or turn alignment off if the pictures are in register"
     )
 
 

@@ -16,7 +16,7 @@ from fuselet.image.warping import magnification, shifting
 SEARCHED_SIDE = 160
 FEW = 30  # patches
 BY_CHANCE = 2.4
-ALIKE = 0.4
+ALIKE, SURELY_ALIKE = 0.4, 0.68
 SETTLED = 0.25  # pixels of the level
 DISTORTED = 2  # pixels of the thumbnail
 MOSTLY = 0.8
@@ -40,11 +40,11 @@ def registered(fixed: Thumbnail, moving: Thumbnail, start: Array | None = None, 
     if start is None:
         return registered(fixed, moving, _best_shift(fixed, moving)) or registered(fixed, moving, np.eye(3))
     pose, found = _followed(fixed, moving, start, USUAL)
-    if _likeness(found) < alike:
+    if (likeness := _likeness(found, np.sqrt(fixed.grain / fixed.unit * moving.grain / moving.unit))) < alike:
         return None
     link, usual = Link(0, 1, reduce(add, found)), USUAL
-    # Things that moved can bend the whole picture their way. Then a plain similarity explains the rest as well.
-    if distortion(pose, fixed.shape) > DISTORTED * fixed.step:
+    # Where little agrees, things that moved can bend the whole picture their way. A similarity then does as well.
+    if likeness < SURELY_ALIKE and distortion(pose, fixed.shape) > DISTORTED * fixed.step:
         plain, levels = _followed(fixed, moving, start, SIMILAR)
         other = Link(0, 1, reduce(add, levels))
         if other.agreement([STILL, plain]) > MOSTLY * link.agreement([STILL, pose]):
@@ -71,13 +71,17 @@ def _without_depth(pose: Pose, points: Array, _centres: Array) -> Array:
     return pose.back(points)
 
 
-def _likeness(levels: list[Matches]) -> float:
-    """On the best level, less what fitting so few patches could gain by chance."""
-    return max(
-        float(own.likeness @ np.sqrt(own.energy) / (np.sqrt(own.energy).sum() + 1e-9))
-        - BY_CHANCE / np.sqrt(max(len(own), FEW))
-        for own in [own for own in levels if len(own) >= FEW] or levels[-1:]
-    )
+def _likeness(levels: list[Matches], grain: float) -> float:
+    """On the best level, less what fitting so few patches could gain by chance.
+
+    All that stands above the grain has one vote, so that a caption or a round field stop cannot speak for the picture.
+    """
+
+    def of_level(own: Matches) -> float:
+        votes = own.detail**2 / (own.detail**2 + grain**2 / 4 + 1)
+        return float(own.likeness @ votes / (votes.sum() + 1e-9) - BY_CHANCE / np.sqrt(max(len(own), FEW)))
+
+    return max(map(of_level, [own for own in levels if len(own) >= FEW] or levels[-1:]))
 
 
 def _best_shift(fixed: Thumbnail, moving: Thumbnail) -> Array:

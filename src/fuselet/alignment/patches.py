@@ -38,7 +38,8 @@ class Matches:
     """Of the level on which each was found."""
     likeness: Array
     """The correlation of the two patches' gradients."""
-    energy: Array
+    detail: Array
+    """The size of those gradients."""
     defocus: Array
     """The shift that would change each patch as much as its change of blur does."""
     width: Array
@@ -82,7 +83,7 @@ class Matches:
 
 def best_corners(level: Level, most: int = MOST_PATCHES) -> Array:
     """(x, y) of the patches with most detail, each in its own block of the picture."""
-    cells = level.energy
+    cells = level.energy if level.ignored is None else np.where(level.ignored, -np.inf, level.energy)
     energy = cells[1:, 1:] + cells[1:, :-1] + cells[:-1, 1:] + cells[:-1, :-1]
     side = int(np.ceil(np.sqrt(energy.size / most)))
     rows, columns = (-(-own // side) for own in energy.shape)
@@ -92,6 +93,7 @@ def best_corners(level: Level, most: int = MOST_PATCHES) -> Array:
         padded.reshape(rows, side, columns, side).swapaxes(1, 2).reshape(rows, columns, -1).argmax(2), side
     )
     found = CELL * np.stack([x + side * np.arange(columns), y + side * np.arange(rows)[:, None]], axis=2).reshape(-1, 2)
+    found = found[padded[found[:, 1] // CELL, found[:, 0] // CELL] >= 0]
     return np.clip(found, 1, np.subtract(level.values.shape[::-1], SIDE + 1))
 
 
@@ -105,12 +107,21 @@ def match(fixed: Level, moving: Level, corners: Array, predict: Mapping) -> Matc
     corners, here, there, axes, centres = (own[inside] for own in (corners, here, there, axes, centres))
     terms, energy = np.empty((len(here), TERMS, SIDE * SIDE), np.float32), np.empty(len(here), np.float32)
     _regressors(fixed.values, moving.values, corners, centres, axes / moving.step, terms, energy)
-    shift, certainty, likeness, defocus, width = _solved((terms @ terms.swapaxes(1, 2)).astype(np.float64))
+    shift, certainty, likeness, defocus, slopes = _solved((terms @ terms.swapaxes(1, 2)).astype(np.float64))
     there = there + (axes @ shift[..., None])[..., 0]
     # Patches that overlap share their evidence.
     own = min(np.sqrt(fixed.values.size / max(len(inside), 1)) / SIDE, 1) / fixed.step
     steps = np.full(len(here), fixed.step)
-    return Matches(here, there, certainty * own, steps, likeness, energy, defocus * fixed.step, width / own)
+    return Matches(
+        here,
+        there,
+        certainty * own,
+        steps,
+        likeness,
+        slopes * np.sqrt(energy),
+        defocus * fixed.step,
+        1 / (slopes * own),
+    )
 
 
 def weighted_median(values: Array, weights: Array) -> float:
@@ -127,7 +138,7 @@ def _local_frames(predict: Mapping, points: Array, step: int) -> tuple[Array, Ar
 
 
 def _solved(gram: Array) -> tuple[Array, ...]:
-    """Shifts, certainties, likenesses, defocus and widths from the terms' products."""
+    """Shifts, certainties, likenesses, defocus and slopes from the terms' products."""
     centred = gram.diagonal(0, 1, 2) - gram[:, 0] ** 2 / SIDE**2
     shared, differing = centred[:, 7:9].sum(axis=1), centred[:, 9:11].sum(axis=1)
     likeness = (shared - differing) / (shared + differing + 1e-9)
@@ -148,7 +159,7 @@ def _solved(gram: Array) -> tuple[Array, ...]:
         directions.swapaxes(1, 2) / np.sqrt(variance)[..., None],
         likeness,
         defocus,
-        SIDE / np.sqrt(shared + 1),
+        np.sqrt(shared + 1) / SIDE,
     )
 
 

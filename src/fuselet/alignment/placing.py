@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from fuselet.alignment.record import Alignment, Registration
-from fuselet.image import Array, Geometry, Image, Shape, Window
+from fuselet.image import Array, Geometry, Image, Window
 from fuselet.image.lazy import derived
-from fuselet.image.warping import covered, magnification, stretching, warped
+from fuselet.image.warping import coverage, magnification, stretching, warped
 
 ALIASED = 1.25  # a picture that shrinks by more is averaged first
 NARROWER = 0.85  # of the reference: a picture that covers less has a border inside the scene
@@ -34,7 +34,7 @@ def placed(image: Image, own: Registration, onto: Geometry, window: Window) -> I
 
 
 def _feathered(image: Image, own: Registration) -> Image:
-    if own.matrix is None or _coverage(own.matrix, own.shape, image.shape) > NARROWER:
+    if own.matrix is None or coverage(own.matrix, own.shape, image.shape) > NARROWER:
         return image
     fade = FEATHER * min(own.shape)
     places = (np.linspace(0, side, FEATHER_CELLS) for side in own.shape)
@@ -47,7 +47,3 @@ def _feathered(image: Image, own: Registration) -> Image:
         return warped(share, warp, window, cv2.INTER_LINEAR).round(4) * mask[window.slices]
 
     return replace(image, mask=derived(read, mask.shape, np.float32, [mask]))
-
-
-def _coverage(matrix: Array, shape: Shape, onto: Shape) -> float:
-    return float(covered(matrix @ stretching((32, 32), onto), shape, Window.whole((32, 32))).mean())

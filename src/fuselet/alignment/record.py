@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from fuselet.errors import InputError, require_whole_number
 from fuselet.image import Array, Image, Shape, Window
-from fuselet.image.warping import Bend, applied, corners_of, nearest_affine
+from fuselet.image.warping import Bend, applied, corners_of, coverage, nearest_affine
 
 FORMAT, VERSION = "fuselet alignment", 1
 
@@ -74,6 +74,11 @@ class Alignment:
     def require_fit(self, images: Sequence[Image]) -> None:
         if len(images) != len(self.pictures):
             raise InputError(f"the alignment is for {len(self.pictures)} pictures, but there are {len(images)}")
+        names, saved = ([Path(own.name).name for own in some] for some in (images, self.pictures))
+        if names != saved and sorted(names) == sorted(saved):
+            raise InputError(
+                f"the alignment has {saved[0]} first, and these sources in another order; give them in the same order"
+            )
         for number, (image, own) in enumerate(zip(images, self.pictures, strict=True), 1):
             if image.shape != own.shape:
                 raise InputError(
@@ -99,6 +104,8 @@ class Alignment:
             if stored["version"] != VERSION:
                 raise ValueError(f"it has version {stored['version']!r}, which needs a newer fuselet")
             reference = require_whole_number("reference", stored["reference"], 0, len(stored["pictures"]) - 1)
+            if stored["pictures"][reference]["matrix"] is not None:
+                raise ValueError("its reference has a matrix")
             shape = _shape(stored["pictures"][reference])
             return cls(reference, [_registration(own, shape) for own in stored["pictures"]])
         except OSError as error:
@@ -132,8 +139,10 @@ def _registration(entry: dict[str, Any], onto: Shape) -> Registration:
             raise ValueError("a matrix is not 3×3 numbers with an inverse")
         if (corners_of(Window.whole(onto)) @ matrix[2, :2] + matrix[2, 2] <= 0).any():
             raise ValueError("a matrix folds the picture")
+        if not coverage(matrix, shape, onto):
+            raise ValueError("a picture lies outside the reference")
     if matrix is not None and "offsets" in entry:
         bend = Bend(np.array(entry["offsets"], np.float32), onto)
-        if bend.offsets.shape[2:] != (2,) or not np.isfinite(bend.offsets).all():
-            raise ValueError("offsets are not rows of pairs of numbers")
+        if bend.offsets.shape[2:] != (2,) or not (np.abs(bend.offsets) < max(onto)).all():
+            raise ValueError("offsets are not rows of pairs of numbers within the picture")
     return Registration(str(entry.get("name", "")), shape, matrix, bend, float(entry.get("residual", 0)))

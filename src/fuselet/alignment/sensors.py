@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from fuselet.alignment.pairs import Fit, registered
-from fuselet.alignment.placings import COMPARED, Placing, placings, refined, template_of
+from fuselet.alignment.edges import is_on_black
+from fuselet.alignment.overlays import BEYOND_SENSORS, middle_of, without_overlay
+from fuselet.alignment.pairs import SURELY_ALIKE, Fit, registered
+from fuselet.alignment.placings import COMPARED, SAME_PLACE, Placing, placings, refined, template_of
 from fuselet.alignment.thumbnail import Thumbnail
 from fuselet.image.warping import magnification
 from fuselet.runtime.threads import Workers
@@ -16,28 +19,46 @@ STATED = (0.8, 1.25)  # of a zoom that files state, which is rounded, and may le
 MOST_STATED = 6
 # The greatest of n normal scores is near √(2 ln n): 5.7 for the ten million places tried, give or take 0.25.
 CHANCE = 6.7
+BORNE_OUT = 5.5  # where only the places next to one are tried
 RIVAL = 0.8  # of the best score
 SAME_SCALE = 0.025
 PLAINLY_SCALED = 2  # times the score without scaling
 FINISHED = 400  # the narrower picture's mean side, at most
 AROUND = (4, 2)  # steps of scale and turn that are then tried, since things at other distances make other peaks
-SURELY_ALIKE = 0.68
 
 
 def across_sensors(fixed: Thumbnail, moving: Thumbnail, workers: Workers) -> Fit | None:
+    fixed, moving = replace(fixed, ignored=None), replace(moving, ignored=None)
+    fit, (one, other) = _best_fit(fixed, moving, workers), without_overlay([fixed, moving], BEYOND_SENSORS)
+    # A caption that both have matches too, so the middle must then bear a fit out.
+    if one is not fixed and not (fit and _holds_in_the_middle(fixed, moving, fit)):
+        fit = _best_fit(one, other, workers)
+        fit = fit if fit and _holds_in_the_middle(fixed, moving, fit) else None
+    # If they are of one sensor after all, their patches are far more exact.
+    exact = registered(fixed, moving, fit.matrix, SURELY_ALIKE) if fit else None
+    return exact.fit if exact else fit
+
+
+def _holds_in_the_middle(fixed: Thumbnail, moving: Thumbnail, fit: Fit) -> bool:
+    return refined(fixed, template_of(middle_of(moving), FINISHED), Placing(fit.matrix, 0, True)).score > BORNE_OUT
+
+
+def _best_fit(fixed: Thumbnail, moving: Thumbnail, workers: Workers) -> Fit | None:
+    are_scans = fixed.shape == moving.shape and is_on_black(fixed) and is_on_black(moving)
     for wide, narrow, zooms in _guesses(fixed, moving):
         found = placings(wide, narrow, zooms, workers)
-        if wide.shape == narrow.shape and found and not abs(math.log(magnification(found[0].matrix))) < SAME_SCALE:
-            # Pictures of one size were mostly made so, and a brain would pass for a smaller skull.
+        if are_scans and found and abs(math.log(magnification(found[0].matrix))) > SAME_SCALE:
+            # Scans of one size were made so, and a brain would pass for a smaller skull.
             rigid = placings(wide, narrow, (1, 1), workers)
-            found = found if found[0].score > PLAINLY_SCALED * rigid[0].score else rigid
+            found = found if found[0].score > PLAINLY_SCALED * max(rigid[0].score, CHANCE) else rigid
         if found and found[0].score > max([CHANCE, *(own.score / RIVAL for own in found[1:])]):
             matrix, residual = _finished(wide, narrow, found[0])
-            if wide is not fixed:
-                matrix, residual = np.linalg.inv(matrix), residual / magnification(matrix)
-            # If they are of one sensor after all, their patches are far more exact.
-            pair = registered(fixed, moving, matrix, SURELY_ALIKE)
-            return pair.fit if pair else Fit(matrix, residual)
+            if residual < SAME_PLACE * math.hypot(*narrow.shape) * magnification(matrix):
+                return (
+                    Fit(matrix, residual)
+                    if wide is fixed
+                    else Fit(np.linalg.inv(matrix), residual / magnification(matrix))
+                )
     return None
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from fuselet.image import Array, Image, Shape, Tags
-from fuselet.image.filters import blurred, resized
+from fuselet.image.filters import blurred, quantile, resized
 from fuselet.image.luminance import read_planes
 from fuselet.image.samples import full_scale
 from fuselet.image.windows import strips
@@ -17,6 +17,7 @@ MOST_PIXELS = 1_600_000
 ALL_PIXELS = 64_000_000  # of a job's thumbnails together
 SMALLEST = 24  # pixels across the coarsest level
 CELL = 8
+EXTREME = 8  # times the usual range of values
 BLANK = 0.25  # coarse detail as a share of the finest; white noise has 0.1
 
 
@@ -29,6 +30,8 @@ class Level:
     step: int
     origin: float
     """Where its first pixel lies in the picture."""
+    ignored: Array | None = None
+    """The cells that are not part of the scene."""
 
     def to_picture(self, points: Array) -> Array:
         return points * self.step + self.origin
@@ -54,6 +57,8 @@ class Thumbnail:
     """The size of its finest detail, on that scale."""
     structure: float
     """Likewise, of its coarser detail."""
+    ignored: Array | None = None
+    """From 0 to 1, spread over the picture: what is not part of the scene."""
 
     @property
     def is_blank(self) -> bool:
@@ -77,9 +82,14 @@ def thumbnail_of(source: Image, count: int = 1) -> Thumbnail:
         read_planes(source, strip.finer(factor), luminance := np.empty(strip.finer(factor).shape, np.float32))
         grey[strip.slices] = resized(luminance, strip.shape)
     rows = grey[:: 1 + len(grey) // 256]  # are enough for an average
-    grain, scale = _size(np.diff(rows)), units.span / full_scale(source.dtype)
-    pyramid = [cv2.GaussianBlur(grey, (5, 5), 0.9, grey)]
+    scale = units.span / full_scale(source.dtype)
     brightness = float(rows.mean()) * scale + units.black / full_scale(source.dtype)
+    low, high = (quantile(grey, share) for share in (0.001, 0.999))
+    if 0 < (span := EXTREME * (high - low)) < 1 / EXTREME:  # one wild value would leave the rest no levels
+        np.clip((grey - low) / span + 0.25, 0, 1, out=grey)
+        scale *= span
+    grain = _size(np.diff(rows))
+    pyramid = [cv2.GaussianBlur(grey, (5, 5), 0.9, grey)]
     while min(pyramid[-1].shape) >= SMALLEST:
         pyramid.append(cv2.pyrDown(pyramid[-1]))
     levels = [_level(*pair, factor << k, (factor - 1) / 2) for k, pair in enumerate(pairwise(pyramid))]

@@ -144,6 +144,11 @@ def covered(warp: Array | None, shape: Shape, window: Window, inset: float = 0) 
     return fits_across & (down >= inset * scale) & (down <= (shape[0] - 1 - inset) * scale)
 
 
+def coverage(warp: Array, shape: Shape, onto: Shape) -> float:
+    """The share of the fixed picture that falls inside the moving one."""
+    return float(covered(warp @ stretching((64, 64), onto), shape, Window.whole((64, 64))).mean())
+
+
 def common_window(warps: Sequence[Array | None], shape: Shape, shapes: Sequence[Shape]) -> Window:
     """A rectangle of the fixed picture that every moving one, of these shapes, covers."""
     moved = [(np.eye(3), shape), *((warp, own) for warp, own in zip(warps, shapes, strict=True) if warp is not None)]

@@ -1,6 +1,6 @@
 """Remove from a bracket of exposures what moved between them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from fuselet.image import Array, Image, Window
-from fuselet.image.filters import blurred, resized, window_max, window_min
+from fuselet.image.filters import blurred, inpainted, resized, window_max, window_min
 from fuselet.image.lazy import derived, subsampled
-from fuselet.image.samples import opacity_of
 from fuselet.image.warping import stretching, warped
+from fuselet.image.windows import strips
 from fuselet.rules.arithmetic import ramp
 from fuselet.runtime.memory import contiguous
 
@@ -19,6 +19,7 @@ WORKING_PIXELS = 150_000
 STEPS = 64  # points on a curve between two exposures
 SLACK = 0.03  # of full scale: by how much either exposure may be off without anything having moved
 CLEAR = 0.09  # beyond the slack: certainly something else
+CLIPPED = (0.42, 0.47)  # from mid-grey: where a frame ceases to say what another would show
 LEAST_CORE = 3  # working pixels across: anything thinner is an edge slightly out of register
 
 
@@ -36,8 +37,16 @@ def without_ghosts(sources: Sequence[Image]) -> list[Image]:
     for run in (order[middle:], order[middle::-1]):
         for trusted, other in pairwise(run):
             curves = [_curve(*pair) for pair in zip(small[trusted], small[other], strict=True)]
-            moved = _contradiction(small[trusted], small[other], curves)
-            if moved.any() or sources[other].mask is not None:
+            whole = _without_gaps(sources[other], small[other].shape[1:])
+            if not whole.all():
+                sources[other] = _completed(
+                    sources[other], sources[trusted], small[other], small[trusted], whole, curves
+                )
+                small[other] = _reduced(sources[other])
+            moved = _contradiction(
+                small[trusted], small[other], curves, whole * _without_gaps(sources[trusted], whole.shape)
+            )
+            if moved.any():
                 sources[other] = _repaired(sources[other], sources[trusted], moved, curves)
                 small[other] = _reduced(sources[other])
     return sources
@@ -76,7 +85,7 @@ def _applied(curve: Array, values: Array, beyond: tuple[float | None, float | No
     return np.interp(values, np.linspace(0, 1, STEPS + 1), curve, *beyond).astype(np.float32)
 
 
-def _contradiction(trusted: Array, other: Array, curves: list[Array]) -> Array:
+def _contradiction(trusted: Array, other: Array, curves: list[Array], known: Array) -> Array:
     """From 0 to 1. A clipped value contradicts nothing that lies beyond it."""
     excess = [
         np.maximum(_applied(curve, low, (0, None)) - own, own - _applied(curve, high, (None, 1))) - SLACK
@@ -84,27 +93,57 @@ def _contradiction(trusted: Array, other: Array, curves: list[Array]) -> Array:
             curves, other, window_min(trusted, 3) - SLACK, window_max(trusted, 3) + SLACK, strict=True
         )
     ]
-    doubt = np.max(excess, axis=0)
+    doubt = np.max(excess, axis=0) * known
     _, regions = cv2.connectedComponents(window_max((doubt > 0).astype(np.uint8), 3))
     certain = np.unique(regions[window_min(doubt, LEAST_CORE) > CLEAR])
     return ramp(blurred(window_max(np.isin(regions, certain).astype(np.float32), 5), 1.5), 0.05, 0.8)
 
 
 def _repaired(source: Image, trusted: Image, moved: Array, curves: list[Array]) -> Image:
-    warp = stretching(source.shape, moved.shape)
+    return _mixed(source, trusted, moved[None], lambda _, model: _re_exposed(curves, model))
+
+
+def _without_gaps(source: Image, shape: tuple[int, ...]) -> Array:
+    """1 in the cells that are well clear of them."""
+    gaps = np.zeros(shape, np.float32)
+    if source.mask is None:
+        return 1 - gaps
+    for strip in strips(source.shape, 1 << 20):
+        rows, columns = np.nonzero(source.mask[strip.slices].min(axis=2) == 0)
+        gaps[(rows + strip.top) * shape[0] // source.shape[0], columns * shape[1] // source.shape[1]] = 1
+    return 1 - window_max(gaps, 7)
+
+
+def _completed(source: Image, trusted: Image, own: Array, model: Array, whole: Array, curves: list[Array]) -> Image:
+    """In its gaps: the trusted frame, re-exposed and joined to its level; where that is clipped, the level alone."""
+    errors = own - np.array([_applied(*pair) for pair in zip(curves, model, strict=True)])
+    maps = np.concatenate(
+        [np.minimum(2 * blurred(1 - whole, 1.5), 1)[None], inpainted(np.concatenate([own, errors]), whole)]
+    )
+
+    def stand_in(levels: Array, values: Array) -> Array:
+        level, error = np.split(levels, 2, axis=1)
+        is_clipped = ramp(np.abs(values - 0.5).max(axis=1, keepdims=True), *CLIPPED)
+        return is_clipped * level + (1 - is_clipped) * (_re_exposed(curves, values) + error)
+
+    return _mixed(source, trusted, maps, stand_in)
+
+
+def _re_exposed(curves: list[Array], values: Array) -> Array:
+    return np.column_stack([_applied(curve, channel) for curve, channel in zip(curves, values.T, strict=True)])
+
+
+def _mixed(source: Image, trusted: Image, maps: Array, stand_in: Callable[[Array, Array], Array]) -> Image:
+    """The first map is the stand-in's share. That is made from the other maps and the trusted values, each (N, C)."""
+    warp, cells = stretching(source.shape, maps.shape[1:]), contiguous(np.moveaxis(maps, 0, 2))
 
     def read(window: Window) -> Array:
-        share, pixels = (
-            warped(moved[..., None], warp, window, cv2.INTER_LINEAR)[..., 0],
-            source.pixels[window.slices].copy(),
-        )
-        if source.mask is not None:
-            share = np.maximum(share, 1 - opacity_of(source.mask[window.slices]).min(axis=2))
-        where = share > 0
-        model = (trusted.pixels[window.slices][where] - trusted.meaning.units.black) / trusted.meaning.units.span
-        own = (pixels[where] - source.meaning.units.black) / source.meaning.units.span
-        stand_in = np.column_stack([_applied(curve, channel) for curve, channel in zip(curves, model.T, strict=True)])
-        pixels[where] = source.in_own_units(own + share[where][:, None] * (stand_in - own))
+        share, pixels = warped(cells[..., :1], warp, window, cv2.INTER_LINEAR), source.pixels[window.slices].copy()
+        if (where := share[..., 0] > 0).any():
+            others = warped(cells, warp, window, cv2.INTER_LINEAR)[where][:, 1:]
+            model = (trusted.pixels[window.slices][where] - trusted.meaning.units.black) / trusted.meaning.units.span
+            own = (pixels[where] - source.meaning.units.black) / source.meaning.units.span
+            pixels[where] = source.in_own_units(own + share[where] * (stand_in(others, model) - own))
         return pixels
 
     return replace(source, pixels=derived(read, source.pixels.shape, source.dtype, [source.pixels, trusted.pixels]))
