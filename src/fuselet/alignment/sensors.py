@@ -11,11 +11,11 @@ from fuselet.alignment.overlays import BEYOND_SENSORS, middle_of, without_overla
 from fuselet.alignment.pairs import SURELY_ALIKE, Fit, registered
 from fuselet.alignment.placings import COMPARED, SAME_PLACE, Placing, placings, refined, template_of
 from fuselet.alignment.thumbnail import Thumbnail
-from fuselet.image.warping import magnification
+from fuselet.image.warping import displacement, magnification
 from fuselet.runtime.threads import Workers
 
 ZOOMS = (0.85, 2.7)  # how many times narrower the one view may be
-STATED = (0.8, 1.25)  # of a zoom that files state, which is rounded, and may leave out a crop
+STATED = (1.04, 1.25)  # by how much a zoom that files state may be off: if it is rounded, or leaves out a crop
 MOST_STATED = 6
 # The greatest of n normal scores is near √(2 ln n): 5.7 for the ten million places tried, give or take 0.25.
 CHANCE = 6.7
@@ -36,7 +36,11 @@ def across_sensors(fixed: Thumbnail, moving: Thumbnail, workers: Workers) -> Fit
         fit = fit if fit and _holds_in_the_middle(fixed, moving, fit) else None
     # If they are of one sensor after all, their patches are far more exact.
     exact = registered(fixed, moving, fit.matrix, SURELY_ALIKE) if fit else None
-    return exact.fit if exact else fit
+    if exact or not fit:
+        return exact.fit if exact else None
+    resolution = max(fixed.step, max(fixed.shape) / FINISHED) / 2
+    is_still = fixed.shape == moving.shape and displacement(fit.matrix, fixed.shape) < max(resolution, 1)
+    return Fit(np.eye(3), fit.residual) if is_still else fit
 
 
 def _holds_in_the_middle(fixed: Thumbnail, moving: Thumbnail, fit: Fit) -> bool:
@@ -51,7 +55,8 @@ def _best_fit(fixed: Thumbnail, moving: Thumbnail, workers: Workers) -> Fit | No
             # Scans of one size were made so, and a brain would pass for a smaller skull.
             rigid = placings(wide, narrow, (1, 1), workers)
             found = found if found[0].score > PLAINLY_SCALED * max(rigid[0].score, CHANCE) else rigid
-        if found and found[0].score > max([CHANCE, *(own.score / RIVAL for own in found[1:])]):
+        chance = math.sqrt(CHANCE**2 + 2 * math.log(math.log(zooms[1] / zooms[0]) / math.log(ZOOMS[1] / ZOOMS[0])))
+        if found and found[0].score > max([chance, *(own.score / RIVAL for own in found[1:])]):
             matrix, residual = _finished(wide, narrow, found[0])
             if residual < SAME_PLACE * math.hypot(*narrow.shape) * magnification(matrix):
                 return (
@@ -67,7 +72,7 @@ def _guesses(*pair: Thumbnail) -> Iterator[tuple[Thumbnail, Thumbnail, tuple[flo
     one, other = sorted(pair, key=lambda own: (math.prod(own.shape), not own.is_grey), reverse=True)
     for wide, narrow in ((one, other), (other, one)):
         if 1 <= (zoom := _stated_zoom(wide, narrow)) < MOST_STATED:
-            yield wide, narrow, (STATED[0] * zoom, STATED[1] * zoom)
+            yield from ((wide, narrow, (zoom / slack, zoom * slack)) for slack in STATED)
     yield one, other, ZOOMS
     yield other, one, ZOOMS
 
