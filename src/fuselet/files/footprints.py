@@ -71,8 +71,8 @@ def _fusion(job: Any, images: Sequence[Image], by_window: bool, threads: int, wr
     layout, rule = job.layout(shape), job.method.rule
     plane = FLOAT * math.prod(layout.cells(layout.grid))  # a map; a plane's low-pass images come to 5.4 of them
     # Luminance; each source's difference from the base in every channel; the plan's maps; and the result's change.
-    planning = plane * (count * (5.4 if rule else 11) + 5.4 * channels * (count - 0.5) + 5 * channels + 4)
-    blending = planning - (0 if rule else 8 * plane * count)
+    planning = plane * (count * (5.4 if rule else 12) + 5.4 * channels * (count - 0.5) + 5 * channels + 4)
+    blending = planning - (0 if rule else 9 * plane * count)
     margin = 8 + 2 * ((rule.reach or 0) if rule else 0)
     rows, columns = (side + margin for side in layout.tiles(layout.stages[0], rule.reach if rule else 0)[-1].shape)
     each = RULE_FLOATS.get(type(rule), 50) if rule else 4

@@ -52,7 +52,9 @@ def _gapless(sources: Sequence["Image"], owner: "Image", tile: Window) -> Array:
     whole = owner.mask[tile.slices] >= full_scale(owner.mask.dtype)
     if whole.all():
         return owner.pixels[tile.slices]
-    window = tile.grown(2 * FADE, owner.shape)
+    left, top, width, height = cv2.boundingRect((~whole).any(axis=2).view(np.uint8))
+    gap = Window(top, top + height, left, left + width)
+    window = gap.shifted(*tile.corner).grown(2 * FADE, owner.shape)
     own, cover = _planes(owner, window)
     total, weight, most = np.zeros_like(own), np.zeros_like(own), np.zeros_like(own)
     for source in sources:
@@ -69,8 +71,10 @@ def _gapless(sources: Sequence["Image"], owner: "Image", tile: Window) -> Array:
     # A source that fades out by itself has no rim to join.
     near_rim = window_max((cover - window_min(cover, 3) > most / 3).astype(np.float32), 2 * FADE + 1)
     guess = consensus + _spread(own - consensus, cover * near_rim) if len(sources) > 1 else consensus
-    joined = Patch(guess + cover / (most + 1e-20) * (own - guess), window.top, window.left).crop(tile)
-    return np.where(whole, owner.pixels[tile.slices], owner.in_own_units(np.moveaxis(joined, 0, 2)))
+    joined = Patch(guess + cover / (most + 1e-20) * (own - guess), window.top, window.left)
+    pixels, filled = owner.pixels[tile.slices].copy(), np.moveaxis(joined.crop(gap.shifted(*tile.corner)), 0, 2)
+    np.copyto(pixels[gap.slices], owner.in_own_units(filled), where=~whole[gap.slices])
+    return pixels
 
 
 def _planes(source: "Image", window: Window) -> tuple[Array, Array]:

@@ -109,7 +109,7 @@ def _without_gaps(source: Image, shape: tuple[int, ...]) -> Array:
     if source.mask is None:
         return 1 - gaps
     for strip in strips(source.shape, 1 << 20):
-        rows, columns = np.nonzero(source.mask[strip.slices].min(axis=2) == 0)
+        rows, columns, _ = np.unravel_index(np.flatnonzero((mask := source.mask[strip.slices]) == 0), mask.shape)
         gaps[(rows + strip.top) * shape[0] // source.shape[0], columns * shape[1] // source.shape[1]] = 1
     return 1 - window_max(gaps, 7)
 
