@@ -21,6 +21,7 @@ BAND_PROPERTIES = ("descriptions", "units", "scales", "offsets", "colorinterp")
 SEGMENT = 512
 # By default GDAL takes one band's nodata for data, and fits its approximations to each window, which leaves seams.
 WARPING = {"UNIFIED_SRC_NODATA": "NO", "tolerance": 1e-6, "XSCALE": 1, "YSCALE": 1}
+GDAL_CACHE = 8 << 20  # bytes that one handle may hold
 
 
 def _opened(path: Path, *arguments: Any, **options: Any) -> Any:
@@ -57,7 +58,9 @@ def resampled(image: Image, place: Place, shape: Shape) -> Image:
 def _stored(
     path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], segment: Shape, grid: Grid, is_cheap: bool = False
 ) -> Stored:
-    windows = Segments(path, (shape[0], shape[1]), segment, partial(_Reader, path.absolute(), grid), _Reader.read)
+    windows = Segments(
+        path, (shape[0], shape[1]), segment, partial(_Reader, path.absolute(), grid), _Reader.read, GDAL_CACHE
+    )
     return Stored(
         shape,
         dtype,

@@ -1,5 +1,6 @@
 """Windows of a file that is stored in tiles or strips, with the latest of those kept decoded."""
 
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
@@ -16,19 +17,21 @@ LARGEST = 64_000_000  # bytes: a file with larger segments is read whole
 KEPT_BYTES = 24 << 20  # shared between the files in use
 WORKERS_KEPT_BYTES = 400 << 20  # on a cluster, which has no scratch file to spare it from decoding again
 MOST_OPEN = 8  # files that keep a handle for each thread; further ones are opened for each window
-MOST_READ = 8 << 20  # bytes through one handle: GDAL caches them until it is closed
 
 _IN_USE: WeakSet["Segments"] = WeakSet()
 
 
 class Segments:
-    """Call it with a window. `decode(handle, window)` gives one segment, and `open_file()` a handle."""
+    """Call it with a window. `decode(handle, window)` gives one segment, and `open_file()` a handle.
+
+    That is opened again after `most_read` bytes, for a library that caches all that it reads.
+    """
 
     def __init__(
         self, path: Path, shape: Shape, segment: Shape, open_file: Callable[[], Any],
-        decode: Callable[[Any, Window], Image], kept_bytes: int = KEPT_BYTES,
+        decode: Callable[[Any, Window], Image], most_read: float = math.inf, kept_bytes: int = KEPT_BYTES,
     ) -> None:  # fmt: skip
-        self._arguments, self._kept_bytes = (path, shape, segment, open_file, decode), kept_bytes
+        self._arguments, self._kept_bytes = (path, shape, segment, open_file, decode, most_read), kept_bytes
         self._kept: OrderedDict[Window, Image] = OrderedDict()
         self._lock, self._local = threading.Lock(), threading.local()
 
@@ -49,14 +52,14 @@ class Segments:
         return joined
 
     def _segment(self, window: Window) -> Image:
-        path, _, _, open_file, decode = self._arguments
+        path, _, _, open_file, decode, most_read = self._arguments
         with self._lock:
             if window in self._kept:
                 self._kept.move_to_end(window)
                 return self._kept[window]
         local = self._local
         with decoding(path):
-            if getattr(local, "file", None) is None or local.read > MOST_READ:
+            if getattr(local, "file", None) is None or local.read > most_read:
                 local.file, local.read = open_file(), 0
             found = decode(local.file, window)
         local.read += found.bytes
