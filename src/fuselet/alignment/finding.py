@@ -50,7 +50,8 @@ def found_alignment(thumbnails: Sequence[Thumbnail], reference: int | None, work
 
 def _best_reference(thumbnails: Sequence[Thumbnail]) -> int:
     ranks = [(math.prod(own.shape), not own.is_grey) for own in thumbnails]
-    best = [k for k, rank in enumerate(ranks) if rank == max(ranks)]
+    highest = max(ranks)
+    best = [k for k, rank in enumerate(ranks) if rank == highest]
     brightness = [thumbnails[k].brightness for k in best]
     if max(brightness) > BRACKET * min(brightness):
         return min(best, key=lambda k: abs(thumbnails[k].brightness - 0.5))
@@ -138,11 +139,7 @@ def _with_most_to_show(thumbnails: Sequence[Thumbnail], group: Group, others: Gr
 def _refusal(thumbnails: Sequence[Thumbnail], placed: Group, waiting: Sequence[Group]) -> InputError:
     """It blames the few, even if the reference is among them."""
     rest = [k for group in waiting for k in group]
-    culprits, others = (
-        (list(placed), rest)
-        if len(placed) < max(len(rest), *map(len, waiting)) and len(placed) == 1
-        else (rest, list(placed))
-    )
+    culprits, others = (list(placed), rest) if len(placed) == 1 < len(rest) else (rest, list(placed))
     names = ", ".join(thumbnails[k].name for k in sorted(culprits))
     company = "the other pictures" if others[1:] else thumbnails[others[0]].name
     return InputError(

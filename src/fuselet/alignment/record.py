@@ -71,9 +71,12 @@ class Alignment:
             lines.append(f"{x:z9.2f}{y:z9.2f}{scale:9.4f}{turn:z9.2f}{residual:10.2f}  {own.name}{note}")
         return "\n".join(lines)
 
+    def require_count(self, count: int) -> None:
+        if count != len(self.pictures):
+            raise InputError(f"the alignment is for {len(self.pictures)} pictures, but there are {count}")
+
     def require_fit(self, images: Sequence[Image]) -> None:
-        if len(images) != len(self.pictures):
-            raise InputError(f"the alignment is for {len(self.pictures)} pictures, but there are {len(images)}")
+        self.require_count(len(images))
         names, saved = ([Path(own.name).name for own in some] for some in (images, self.pictures))
         if names != saved and sorted(names) == sorted(saved):
             raise InputError(

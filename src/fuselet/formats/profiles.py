@@ -55,8 +55,7 @@ def _is_picture(image: Image) -> bool:
     is_colour = isinstance(image.pixels, Stored) and image.channels == 3 and meaning.rgb
     if meaning.profile or meaning.cicp:
         return is_colour and image.dtype.name in ("uint8", "uint16", "float16", "float32", "float64")
-    is_measured = image.geometry.place or image.tags.stack_format
-    return is_colour and image.dtype.name in ("uint8", "uint16") and not is_measured
+    return is_colour and image.dtype.name in ("uint8", "uint16") and not image.is_measured
 
 
 def _require_usable(profile: bytes, image: Image) -> None:

@@ -82,8 +82,10 @@ class VideoJob:
         if self._backgrounds and len(images) > 1:
             raise InputError("a stream with a background takes one frame, the foreground")
         if self._calibration:
-            self._offer(images, workers, is_live=True)
+            is_done = self._offer(images, workers, is_live=True)
             self._adopt()
+            if is_done:
+                self._calibration = None
         signatures = list(map(_signature, images))
         pairs = zip(signatures, self._signatures, strict=False)
         if any(now @ before < CUT and now.any() | before.any() for now, before in pairs):

@@ -58,6 +58,11 @@ class Image:
     def bytes(self) -> int:
         return math.prod(self.pixels.shape) * self.dtype.itemsize
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether it comes from a map or a microscope, whose values are data."""
+        return bool(self.geometry.place or self.tags.stack_format)
+
     @cached_property
     def range(self) -> tuple[float, float] | None:
         """Of the values that are there; None if none is."""

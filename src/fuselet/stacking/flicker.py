@@ -16,7 +16,7 @@ AROUND = 5  # frames
 
 def is_photograph(frame: Image) -> bool:
     """Anything else may be a measurement, whose values must stay as they are."""
-    if frame.geometry.place or frame.tags.stack_format or frame.dtype.kind != "u":
+    if frame.is_measured or frame.dtype.kind != "u":
         return False
     return Tag.ExifOffset in frame.tags.exif or (
         frame.channels == 3 and frame.meaning.rgb and (frame.dtype == np.uint8 or bool(frame.meaning.profile))

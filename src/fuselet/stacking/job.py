@@ -73,8 +73,8 @@ class _Stack:
         self._frames, self._held, count = frames, dict[int, Image](), len(frames)
         check_size("the stack", (1, 1), count)
         aligner = job.align if count > 1 else None
-        if job.align and job.align.saved and len(job.align.saved.pictures) != count:
-            raise InputError(f"the alignment is for {len(job.align.saved.pictures)} pictures, but there are {count}")
+        if job.align and job.align.saved:
+            job.align.saved.require_count(count)  # before any frame is read
         reference = job.align.reference_among(count, count // 2) or 0 if job.align else count // 2
         self.survey = survey = survey_stack(self._frame, count, job.focus, aligner, workers)
         self.shape, middle = (survey.shape[0], survey.shape[1]), survey.summaries[reference].extremes

@@ -32,20 +32,18 @@ def without_ghosts(sources: Sequence[Image]) -> list[Image]:
     if len({(source.pixels.shape, source.is_grey) for source in sources}) > 1:
         return sources
     small = [_reduced(source) for source in sources]
+    whole = [_without_gaps(source, small[0].shape[1:]) for source in sources]
     order = sorted(range(len(sources)), key=lambda k: float(small[k].mean()))
     middle = order.index(best_exposed(sources))
     for run in (order[middle:], order[middle::-1]):
         for trusted, other in pairwise(run):
             curves = [_curve(*pair) for pair in zip(small[trusted], small[other], strict=True)]
-            whole = _without_gaps(sources[other], small[other].shape[1:])
-            if not whole.all():
+            if not whole[other].all():
                 sources[other] = _completed(
-                    sources[other], sources[trusted], small[other], small[trusted], whole, curves
+                    sources[other], sources[trusted], small[other], small[trusted], whole[other], curves
                 )
                 small[other] = _reduced(sources[other])
-            moved = _contradiction(
-                small[trusted], small[other], curves, whole * _without_gaps(sources[trusted], whole.shape)
-            )
+            moved = _contradiction(small[trusted], small[other], curves, whole[other] * whole[trusted])
             if moved.any():
                 sources[other] = _repaired(sources[other], sources[trusted], moved, curves)
                 small[other] = _reduced(sources[other])
