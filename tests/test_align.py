@@ -13,8 +13,11 @@ from scenes import blur, difference, focus_pair, load, noisy, psnr, save, shifte
 
 import fuselet
 from fuselet import files
+from fuselet.alignment import patches
 from fuselet.alignment.record import Alignment, Registration
+from fuselet.alignment.thumbnail import thumbnail_of
 from fuselet.errors import InputError
+from fuselet.image.arrays import as_image
 
 INSIDE = np.s_[30:-30, 30:-30]
 SCENE = texture((300, 400))
@@ -370,3 +373,9 @@ def test_a_gap_beside_a_clipped_frame_goes_on_from_its_own_rim():
     rig = Alignment(0, [Registration("", (300, 400)), Registration("", (300, 400), movement(15))])
     held = fuselet.fuse([pair[0], shifted(pair[1], 15, 0)], preset="exposure", align=rig)
     assert difference(held, fuselet.fuse(pair, preset="exposure"))[:, -20:].max() < 5
+
+
+def test_a_patch_that_ends_within_rounding_of_the_last_pixel_is_not_read():
+    level = thumbnail_of(as_image(GREY, "grey").normalised(), 2).levels[0]
+    corners = np.array([np.subtract(level.values.shape[::-1], patches.SIDE + 1), (40, 40)])
+    assert len(patches.match(level, level, corners, lambda points, _: points - 1e-12)) == 1

@@ -103,7 +103,8 @@ def match(fixed: Level, moving: Level, corners: Array, predict: Mapping) -> Matc
     there, axes = _local_frames(predict, here, fixed.step)
     reach = np.abs(axes).sum(axis=2) * ((SIDE + 1) / 2 / moving.step)
     centres = moving.from_picture(there)
-    inside = ((centres >= reach) & (centres < np.subtract(moving.values.shape[::-1], 1) - reach)).all(axis=1)
+    last = np.subtract(moving.values.shape[::-1], 1 + 1e-6)  # rounding must not carry a sample onto the last pixel
+    inside = ((centres >= reach) & (centres < last - reach)).all(axis=1)
     corners, here, there, axes, centres = (own[inside] for own in (corners, here, there, axes, centres))
     terms, energy = np.empty((len(here), TERMS, SIDE * SIDE), np.float32), np.empty(len(here), np.float32)
     _regressors(fixed.values, moving.values, corners, centres, axes / moving.step, terms, energy)
