@@ -15,7 +15,11 @@ import numpy as np
 CHECKS = {}
 HD, LARGE = (1080, 1920), (4000, 6000)
 FUSELET = str(Path(sys.executable).with_name("fuselet"))
-PEERS = {"dtcwt": ["dtcwt==0.14.0", "numpy<2", "setuptools"], "focusweave": ["focusweave"]}
+PEERS = {
+    "dtcwt": ["dtcwt==0.14.0", "numpy<2", "setuptools"],
+    "focusweave": ["focusweave"],
+    "shinestacker": ["shinestacker"],
+}
 # A child's peak memory counts what its parent held when it forked, so a small process starts it.
 LAUNCHER = """
 import resource, subprocess, sys, time
@@ -53,7 +57,7 @@ class Bench:
         if not (home / "installed").exists():
             venv.create(home, with_pip=True, clear=True)
             if subprocess.run([home / "bin/pip", "install", "--quiet", *PEERS[name]], capture_output=True).returncode:
-                raise Missing(f"{name}, which does not install on this Python (focusweave needs 3.12)")
+                raise Missing(f"{name}, which does not install on this Python (the stackers need 3.12)")
             (home / "installed").touch()
         return home / "bin" / program
 

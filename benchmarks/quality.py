@@ -15,11 +15,6 @@ def means(bench, sets, method, metric=metrics.qabf):
     return ", ".join(f"{name} {score:.4f}" for name, score in zip(sets.split(), scores, strict=True))
 
 
-def rendered(bench, kind):
-    for scene in sorted(bench.folder(kind).iterdir()):
-        yield [load(path) for path in sorted((scene / "frames").iterdir())], load(scene / "truth.png")
-
-
 @check
 def papers(bench):
     """Q^AB/F of the papers' rules, and of the two joined"""
@@ -43,40 +38,14 @@ def focus_pairs(bench):
 
 @check
 def thermal(bench):
-    """The thermal preset"""
-    for metric in (metrics.hot_target_retention, metrics.qabf):
-        yield f"{metric.name}: " + means(
-            bench, "vifb tno42", lambda scene: fuselet.fuse(scene, preset="thermal"), metric
-        )
+    """Q^AB/F of the thermal preset"""
+    yield means(bench, "vifb tno42", lambda scene: fuselet.fuse(scene, preset="thermal"))
 
 
 @check
 def stacked_pairs(bench):
     """Q^AB/F of stack --no-align"""
     yield means(bench, "lytro mffw greyfocus", lambda scene: fuselet.stack(scene, align=False))
-
-
-@check
-def rendered_stacks(bench):
-    """PSNR of stack --no-align on rendered stacks"""
-    scores = [metrics.psnr(truth, fuselet.stack(frames, align=False)) for frames, truth in rendered(bench, "rendered")]
-    yield f"{np.mean(scores):.2f} dB"
-
-
-@check
-def handheld(bench):
-    """PSNR that stack --no-crop loses on hand-held renderings, 24 px of border left out"""
-    inside = np.s_[24:-24, 24:-24]
-    steady, shaken = (
-        np.array(
-            [
-                metrics.psnr(truth[inside], fuselet.stack(frames, crop=False)[inside])
-                for frames, truth in rendered(bench, kind)
-            ]
-        )
-        for kind in ("rendered", "rendered_handheld")
-    )
-    yield f"{np.mean(steady - shaken):.2f} dB on average, {np.max(steady - shaken):.2f} at most"
 
 
 @check

@@ -17,6 +17,7 @@ import breadth
 import budgets
 import limits
 import quality
+import rendered
 import speed
 from bench import CHECKS, Bench, Missing
 
@@ -42,5 +43,7 @@ def main():
 
 
 if __name__ == "__main__":
-    assert alignment and breadth and budgets and limits and quality and speed  # importing them lists their checks
+    assert (
+        alignment and breadth and budgets and limits and quality and rendered and speed
+    )  # importing them lists their checks
     main()

@@ -26,6 +26,11 @@ def texture(shape=(96, 128), channels=3, seed=0):
     return np.rint(25 + 205 * (image - image.min()) / (np.ptp(image) or 1)).astype(np.uint8)
 
 
+def scenery(shape, seed=0):
+    """A grey texture with an even histogram, so that nothing in it stands out."""
+    return cv2.equalizeHist(texture(shape, 1, seed))
+
+
 def focus_pair(shape=(96, 128), channels=3, seed=0):
     """A picture sharp on the left, one sharp on the right, and the truth."""
     truth = texture(shape, channels, seed)

@@ -182,8 +182,8 @@ def with_focal_length(path, picture, length):
 
 def with_flir_zoom(path, zoom):
     """A FLIR header, an index of one record, and that record."""
-    data = b"FFF\0".ljust(20, b"\0") + struct.pack(">III", 100, 32, 1) + struct.pack(">H10xII12x", 42, 64, 4)
-    block, jpeg = b"FLIR\0\1\0\0" + data + struct.pack("<f", zoom), path.read_bytes()
+    data = b"FFF\0".ljust(20, b"\0") + struct.pack(">III", 100, 32, 1) + struct.pack(">H10xII12x", 42, 64, 8)
+    block, jpeg = b"FLIR\0\1\0\0" + data + struct.pack("<f2h", zoom, 0, 0), path.read_bytes()
     path.write_bytes(jpeg[:2] + b"\xff\xe1" + struct.pack(">H", len(block) + 2) + block + jpeg[2:])
 
 

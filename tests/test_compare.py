@@ -137,7 +137,7 @@ def test_tuning_improves_a_poor_start_and_jobs_take_the_settings(cli, dataset, t
 def test_tune_writes_a_versioned_file(cli, dataset, tmp_path):
     done = cli("tune", "set", "--rule", "bp", "--vary", "sigma,rho", "--evaluations", 8, "-o", "bp.toml")
     assert "3 scenes left out" in done.stdout
-    assert (tmp_path / "bp.toml").read_text().startswith('version = 1\nrule = "bp"\n\n[parameters]\nsigma = ')
+    assert (tmp_path / "bp.toml").read_text().startswith('version = 2\nrule = "bp"\n\n[parameters]\nsigma = ')
     with pytest.raises(InputError, match="no real-valued parameters"):
         files.tune(dataset, tmp_path / "max.toml", rule="max")
 
@@ -147,7 +147,7 @@ def test_tune_writes_a_versioned_file(cli, dataset, tmp_path):
     [
         ("rul = 'bp'", "'rul'"),
         ("rule = 'bq'", "'bq'"),
-        ("version = 2", "version is 2"),
+        ("version = 3", "version is 3"),
         ("", "no settings"),
         ("levels = 'four'", "levels"),
         ("rule = 'bp'\n[parameters]\nsigm = 1", "'sigm'"),

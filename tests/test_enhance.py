@@ -83,11 +83,34 @@ def test_lamps_keep_their_colour(day, night):
     assert abs(found[0] - expected[0]) < 3 and found[1] > 0.85 * expected[1]
 
 
-def test_noise_does_not_spread_over_the_sky(day, night):
-    day[:120], night[:120] = (120, 160, 220), 30
-    banding = np.random.default_rng(0).normal(0, 4, (SHAPE[0], 1, 3))
-    sky = fuselet.enhance(noisy(night + banding, 10), day)[:90].astype(float)
-    assert (sky - blur(sky, 6)).std() < 1
+def test_a_noisy_night_loses_noise_and_no_figure(day, night):
+    day[:120], night[:120], figure = (120, 160, 220), 30, np.s_[30:70, 300:312]
+    empty, peopled = (noisy(own, 12) for own in (night, pasted(night, figure, 50)))
+    results = [fuselet.enhance(own, day).astype(float) for own in (empty, peopled)]
+    assert (results[1] - results[0])[figure].mean() > 0.8 * 20
+    assert (results[0] - blur(results[0], 6))[:90].std() < 12 / 2
+
+
+def test_a_glowing_sky_gets_no_outline(day, night):
+    day[:120], night[:120], night[120:] = 240, 70, 4
+    sky = luminance(fuselet.enhance(night, day))[:108]
+    assert np.abs(np.diff(blur(sky, 2), axis=0)).max() < 0.3
+
+
+def test_muted_backgrounds_leave_colour_to_what_is_live(cli, tmp_path, day, night):
+    day, night = pasted(day, np.s_[20:100, 360:460], (40, 200, 40)), pasted(night, DARK, (60, 5, 5))
+    scenes.save(tmp_path / "day.png", day), scenes.save(tmp_path / "night.png", night)
+    assert cli("enhance", "night.png", "--background", "day.png", "--muted", "-o", "out.png").returncode == 0
+    colour = np.ptp(scenes.load(tmp_path / "out.png"), axis=2)
+    assert colour[30:90, 370:450].mean() < 25 and colour[DARK].mean() > 45
+
+
+def test_a_background_of_another_size_is_aligned(tmp_path, day, night):
+    larger, expected = cv2.resize(day, None, fx=1.5, fy=1.5, interpolation=cv2.INTER_CUBIC), fuselet.enhance(night, day)
+    paths = scenes.save(tmp_path / "night.png", night), scenes.save(tmp_path / "day.png", larger)
+    from_files = scenes.load(fuselet.files.enhance(*paths, tmp_path / "out.png"))
+    for result in (fuselet.enhance(night, larger), fuselet.Stream(background=larger)(night), from_files):
+        assert psnr(result, expected) > 35
 
 
 def test_a_picture_is_its_own_context(day):

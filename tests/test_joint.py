@@ -87,3 +87,9 @@ def test_any_salience_can_be_made_coherent():
 def test_equal_noise_is_left_alone():
     image = noisy(texture(), 10)
     assert difference(fuselet.fuse([image, image]), image).max() == 0
+
+
+def test_a_skyline_gets_no_halo():
+    visible, infrared = texture((300, 400), 1) // 3 + 20, texture((300, 400), 1, seed=1) // 2 + 110
+    visible[:130], infrared[:130] = 220, 20
+    assert np.ptp(fuselet.fuse([infrared, visible])[:120].mean(axis=1)) < 10

@@ -8,6 +8,13 @@ from scenes import blur, difference, noisy, texture
 import fuselet
 from fuselet import rules
 from fuselet.engine import layout
+from fuselet.engine.method import Method
+from fuselet.rules.parameters import unit_sum
+
+
+@unit_sum
+class Unfinished(rules.Joint):
+    finish = Method.finish
 
 
 def spied(method, sources, **options):
@@ -18,6 +25,8 @@ def spied(method, sources, **options):
         def plan(self, survey):
             seen.extend([survey, dict(survey.activities), super().plan(survey)])
             return seen[-1]
+
+        finish = Method.finish
 
     return fuselet.fuse(sources, Spy(), **options), *seen
 
@@ -36,7 +45,7 @@ def test_joint_is_its_plan_applied_to_whole_pyramids(monkeypatch, shape, count, 
     general, survey, _, plan = spied(rules.Joint, sources, levels=levels)
     expected = twins.blend_by_maps(sources, plan, rules.Joint().filters, survey.grid).clip(0, 1)
     # A subclass makes no promise that its weights sum to 1, so the two take different paths.
-    for fused in (general, fuselet.fuse(sources, levels=levels)):
+    for fused in (general, fuselet.fuse(sources, Unfinished(), levels=levels)):
         assert difference(fused, expected).max() < 1e-5
     assert not noise or shape[0] < 90 or plan.gains
 

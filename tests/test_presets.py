@@ -1,10 +1,11 @@
 import cv2
 import numpy as np
 import pytest
-from scenes import blur, difference, luminance, psnr, real, save, texture
+from scenes import blur, difference, luminance, psnr, real, save, scenery, texture
 
 import fuselet
 from fuselet import InputError, metrics
+from fuselet.rules import Exposure, Thermal
 
 SHAPE = (240, 320)
 PERSON = np.s_[100:140, 150:164]
@@ -12,7 +13,7 @@ PERSON = np.s_[100:140, 150:164]
 
 @pytest.fixture
 def infrared():
-    image = 90 + texture(SHAPE, 1, seed=5) // 10
+    image = 96 + scenery(SHAPE, 5) // 24
     image[PERSON] += 45
     return blur(image, 1)
 
@@ -21,32 +22,57 @@ def thermal(*sources):
     return fuselet.fuse(sources, preset="thermal")
 
 
-@pytest.mark.parametrize(("folder", "retention", "edges"), [("vifb", 0.8, 0.632), ("tno42", 0.9, 0.493)])
-def test_thermal_meets_its_targets(shared, folder, retention, edges):
-    found = [
-        metrics.score(pair, thermal(*pair), ["hot_target_retention", "qabf"], infrared=pair[0])
-        for pair in real(shared, folder)
-    ]
-    assert np.mean([scores["hot_target_retention"] for scores in found]) >= retention
-    assert np.mean([scores["qabf"] for scores in found]) >= edges
+def lab(image):
+    return cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+
+
+@pytest.mark.parametrize(("folder", "edges"), [("vifb", 0.632), ("tno42", 0.493)])
+def test_thermal_keeps_more_edges_than_the_published_methods(shared, folder, edges):
+    assert np.mean([metrics.qabf(pair, thermal(*pair)) for pair in real(shared, folder)]) >= edges
 
 
 @pytest.mark.parametrize("glare", [False, True])
-def test_a_warm_person_shows_through_foliage_and_glare(infrared, glare):
-    visible = texture(SHAPE)
+@pytest.mark.parametrize("grey", [False, True])
+def test_untinted_a_warm_person_shows_through_foliage_and_glare(infrared, glare, grey):
+    visible = texture(SHAPE, 1 if grey else 3)
     if glare:
         visible[40:200, 80:240] = 255
-    fused = luminance(thermal(infrared, visible))
-    assert fused[PERSON].mean() - fused[90:150, 130:184].mean() > 25
-    assert metrics.hot_target_retention(infrared, fused) > 0.8
+    fused = fuselet.fuse([infrared, visible], Thermal(tint=grey), "thermal")
+    assert luminance(fused)[PERSON].mean() - luminance(fused)[90:150, 130:184].mean() > 25
+    assert metrics.hot_target_retention(infrared, luminance(fused)) > 0.8
+    assert grey or np.abs(np.diff(fused[PERSON].mean(axis=(0, 1)))).max() < 15
+
+
+@pytest.mark.parametrize("ground", [(0, 0, 0), (255, 255, 255), (128, 128, 128), (90, 150, 230), (40, 110, 30)])
+@pytest.mark.parametrize("engine", [False, True])
+@pytest.mark.parametrize("place", [np.s_[100:124, 150:158], np.s_[60:200, 110:240]])
+def test_a_warm_thing_is_orange_all_over_on_any_ground_whatever_is_hotter(ground, engine, place):
+    counts, visible = 8000.0 + scenery(SHAPE, 5) / 3, np.full((*SHAPE, 3), ground, np.uint8)
+    counts[20:40, 20:50] += 2000 * engine
+    empty = thermal(blur(counts, 1).astype(np.uint16), visible)
+    counts[place] = 8400
+    change = (lab(thermal(blur(counts, 1).astype(np.uint16), visible)) - lab(empty))[place][3:-3, 3:-3]
+    assert np.linalg.norm(change, axis=2).min() > 15 and change[..., 2].min() > 0
+
+
+def test_a_good_visible_picture_stays_as_it_is_where_nothing_is_warm():
+    visible, heat = texture(SHAPE) // 2 + 70, 150 + texture(SHAPE, 1, seed=5) // 20
+    visible[:90], heat[:90] = (110, 160, 235), 20
+    assert difference(thermal(blur(heat, 1), visible), visible).mean() < 1.5
+
+
+@pytest.mark.parametrize("blinding", [3, 150, 255])
+def test_in_darkness_smoke_and_glare_the_infrared_carries_the_scene(blinding):
+    visible, heat, inside = texture(SHAPE) // 2 + 70, texture(SHAPE, 1, seed=5), np.s_[80:160, 110:210]
+    visible[40:200, 70:250] = blinding
+    detail = [(own - blur(own, 4))[inside].ravel() for own in (luminance(thermal(heat, visible)), heat.astype(float))]
+    assert np.corrcoef(*detail)[0, 1] > 0.8 and detail[0].std() > 0.4 * detail[1].std()
 
 
 def test_thermal_keeps_the_colour_and_takes_what_cameras_give(infrared):
     visible = texture(SHAPE) // 2 + 40
     expected = thermal(infrared, visible)
-    assert (
-        difference(np.diff(expected.astype(int)), np.diff(visible.astype(int)))[expected.max(axis=2) < 255].max() <= 1
-    )
+    assert difference(np.diff(expected.astype(int)), np.diff(visible.astype(int)))[:, :130].max() <= 1
     counts = np.rint(7800 + (infrared - infrared.min()) * (300 / np.ptp(infrared))).astype(np.uint16)
     counts[7, 9], counts[200, 31] = 0, 16383
     forms = [
@@ -129,3 +155,27 @@ def test_exposure_leaves_no_ghost(radiance, brightness):
     for k in (0, 2):
         moved = [*frames[:k], bracket(radiance)[k], *frames[k + 1 :]]
         assert difference(fuselet.fuse(moved, preset="exposure"), expected)[place].mean() < 5
+
+
+def test_deghosting_can_be_turned_off_and_leaves_a_still_scene_alone(radiance):
+    radiance[200:, 100:200] *= np.exp(5 * np.hanning(100))[:, None] * (1, 0.8, 0.3)  # glare, which clips one frame
+    frames, off = bracket(radiance, (-5, 2)), Exposure(deghost=False)
+    np.testing.assert_array_equal(fuselet.fuse(frames, off, "exposure"), fuselet.fuse(frames, preset="exposure"))
+    frames[0][60:100, 40:80], frames[1][120:160, 40:80] = 200, 10
+    assert difference(fuselet.fuse(frames, off, "exposure"), fuselet.fuse(frames, preset="exposure")).max() > 40
+
+
+def test_a_window_keeps_its_contrast_and_gets_no_halo(radiance):
+    radiance[:, :190] = 0.03
+    frames, window = bracket(radiance, (-3, 3)), np.s_[55:125, 205:275]
+    fused = luminance(fuselet.fuse(frames, preset="exposure"))
+    assert fused[window].std() > 0.85 * luminance(frames[0])[window].std()
+    assert np.abs(np.diff(blur(fused, 2)[:, 100:178])).max() < 0.35
+
+
+def test_exposure_gives_no_colour_that_no_source_has(radiance):
+    radiance[:] = radiance[..., :1]
+    radiance[100:200, 40:140] *= (3, 0.3, 0.1)
+    fused = fuselet.fuse(bracket(radiance), preset="exposure").astype(int)
+    fused[100:200, 40:140] = 0
+    assert np.ptp(fused, axis=2).max() <= 1

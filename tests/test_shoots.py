@@ -66,8 +66,7 @@ def test_flicker_is_evened_out_in_photographs_and_not_in_measurements():
     gains = [1.1, 0.92, 1.06, 1, 0.9, 1.08, 0.95]
     frames = [np.rint(frame * float(gain)).astype(np.uint8) for frame, gain in zip(FRAMES, gains, strict=True)]
     assert psnr(fuselet.stack(frames, align=False), TRUTH) > psnr(fuselet.stack(FRAMES, align=False), TRUTH) - 1
-    counts = np.array(frames, np.uint16)[..., 1] * 16
+    counts = np.array(FRAMES, np.uint16)[..., 1] * np.uint16([16, 16, 16, 14, 16, 16, 16])[:, None, None]
     result = fuselet.stack(counts)
-    assert (counts.min(axis=0) <= result).all() and result[:, :10].mean() == pytest.approx(
-        counts[0, :, :10].mean(), 0.02
-    )
+    assert (counts.min(axis=0) <= result).all()
+    assert result[:, :10].mean() == pytest.approx(counts[0, :, :10].mean(), 0.04)

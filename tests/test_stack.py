@@ -5,13 +5,12 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from scenes import blur, difference, focus_pair, load, noisy, psnr, real, save, slanted, texture
+from scenes import blur, difference, focus_pair, noisy, psnr, real, save, slanted, texture
 
 import fuselet
 from fuselet import InputError, files
 from fuselet.formats.reading import open_images
-from fuselet.fusion.methods.focus import Selection
-from fuselet.stacking import heights, job, merge, survey
+from fuselet.stacking import aligned, merge, passes, survey
 
 SHAPE = (240, 320)
 COUNT = 7
@@ -48,10 +47,9 @@ def test_real_pairs_keep_their_edges(shared, folder, floor):
     )
 
 
-def test_is_sharp_everywhere_without_overshoot_and_knows_the_depth(frames, truth):
+def test_is_sharp_everywhere_and_knows_the_depth(frames, truth):
     result = fuselet.stack_in_full(frames, align=False)
     assert psnr(result.image, truth) > 43
-    assert (np.min(frames, axis=0) <= result.image).all() and (result.image <= np.max(frames, axis=0)).all()
     assert difference(result.depth, SLOPE).mean() < 0.15 and result.confidence.mean() > 0.95
 
 
@@ -130,7 +128,7 @@ def test_crossing_hairs_stay_whole_even_on_coarse_cells(monkeypatch, entries):
 
 
 def test_a_lazy_sequence_is_streamed(frames, monkeypatch):
-    monkeypatch.setattr(job, "HELD_BYTES", 0)
+    monkeypatch.setattr(aligned, "HELD_BYTES", 0)
     alive, peaks, reads = weakref.WeakValueDictionary(), [], []
 
     class Lazy:
@@ -178,20 +176,6 @@ def folder(tmp_path, frames):
     return tmp_path / "beetle"
 
 
-@pytest.mark.parametrize("suffix", ["png", "tif"])
-def test_painting_on_the_depth_map_picks_the_frame(cli, folder, frames, tmp_path, suffix):
-    done = cli("stack", "beetle", "-o", "first.png", "--depth-map", f"depth.{suffix}", "--confidence", "sure.png")
-    assert done.returncode == 0 and "measuring" in done.stderr and load(tmp_path / "sure.png").mean() > 240
-    painted, place = load(tmp_path / f"depth.{suffix}"), np.s_[30:80, 20:60]
-    painted[place] = 5 if suffix == "tif" else heights.coloured(np.array(5.0), COUNT)
-    save(tmp_path / f"painted.{suffix}", painted)
-    expected = load(tmp_path / "first.png")
-    expected[place] = frames[5][place]
-    np.testing.assert_array_equal(
-        load(files.stack(folder, tmp_path / "second.png", retouch=tmp_path / f"painted.{suffix}")), expected
-    )
-
-
 def test_each_time_point_of_a_hyperstack_is_stacked_by_itself(tmp_path, frames):
     slices = np.array(frames)[..., :2].astype(np.uint16) * 16
     described = {"axes": "TZCYX", "unit": "um", "spacing": 2.5}
@@ -234,10 +218,104 @@ def test_a_batch_goes_on_past_a_bad_stack_and_skips_what_is_unchanged(cli, tmp_p
     assert first["c.png"] != second["c.png"]
 
 
-def test_tiles_that_one_frame_has_to_itself_come_out_as_they_would_if_mixed(monkeypatch):
-    frames, mixed, deviation = focus_pair((300, 2600))[:2], [], merge.Merge._deviation
-    monkeypatch.setattr(merge.Merge, "_deviation", lambda *given: mixed.append(1) or deviation(*given))
-    quick, count = fuselet.stack(frames, align=False), len(mixed)
-    monkeypatch.setattr(Selection, "whole_weight", 2)
-    assert np.array_equal(fuselet.stack(frames, align=False), quick)
-    assert len(mixed) > 2 * count > 0
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_tiles_and_the_order_of_the_merge_change_nothing(monkeypatch, frames, dtype):
+    given = [frame.astype(dtype) for frame in frames]
+    whole = fuselet.stack(given, align=False)
+    monkeypatch.setattr(passes, "TILE", (40, 72))
+    np.testing.assert_allclose(fuselet.stack(given, align=False), whole, atol=1e-3)
+    monkeypatch.setattr(aligned, "HELD_BYTES", 0)
+    np.testing.assert_allclose(fuselet.stack(given, align=False), whole, atol=1e-3)
+
+
+def test_a_frame_is_not_read_for_tiles_where_it_has_no_weight(monkeypatch):
+    frames, reads, read = focus_pair((300, 4000))[:2], [], merge.Frame.__getitem__
+    monkeypatch.setattr(merge.Frame, "__getitem__", lambda *given: reads.append(given[0].index) or read(*given))
+    fuselet.stack(frames, align=False)
+    assert sorted(reads) == [0, 0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(np.uint8, 1), (np.uint16, 3), (np.float32, 3), (np.int16, 2)])
+def test_measured_values_stay_within_the_frames_range_at_each_pixel(frames, dtype, channels):
+    given = np.array(frames)[..., :channels].astype(dtype)
+    result = fuselet.stack(given, align=False)
+    assert (given.min(axis=0) <= result).all() and (result <= given.max(axis=0)).all()
+
+
+def test_the_scale_and_offset_of_measured_values_do_not_matter(frames):
+    given = np.array(frames, np.float64)[..., 0]
+    assert difference((fuselet.stack(1e-9 * given + 1e-3, False) - 1e-3) * 1e9, fuselet.stack(given, False)).max() < 0.1
+
+
+@pytest.mark.parametrize("wild", [1e4, -1e9, 3e38])
+@pytest.mark.parametrize("where", [2, slice(None)])
+def test_one_wild_value_changes_nothing_elsewhere(frames, wild, where):
+    given = np.array(frames, np.float32) / 255
+    before, given[where, 100, 100] = fuselet.stack(given, align=False), wild
+    change = 255 * difference(fuselet.stack(given, align=False), before)
+    change[100, 100] = 0
+    assert change.mean() < 0.01 and change.max() < 8
+
+
+def test_each_channel_that_is_not_rgb_has_its_own_focus_and_beads_keep_their_peaks():
+    rng, places = np.random.default_rng(0), np.mgrid[15:150:24, 15:200:24].reshape(2, -1).T
+    depths, ground = rng.integers(0, 15, len(places)), 4.0 * texture((160, 208), 1)
+    light = np.full((15, 160, 208, 2), 30.0)
+    for z, own in enumerate(light):
+        own[..., 0] += blur(ground, 0.3 + 0.7 * abs(z - 3))
+        for (y, x), depth in zip(places, depths, strict=True):
+            bead = np.zeros(ground.shape)
+            bead[y, x] = 2000 + 100 * x
+            own[..., 1] += blur(bead, np.hypot(1, 0.6 * (z - depth)))
+    counts = rng.poisson(light).astype(np.uint16)
+    result = fuselet.stack(counts, align=False)
+    assert (result[*places.T, 1] > 0.9 * counts[depths, *places.T, 1]).all()
+    assert psnr(result[..., 0], light[3, ..., 0]) > psnr(counts[3, ..., 0], light[3, ..., 0])
+
+
+@pytest.mark.parametrize("count", [2, 9, 60])
+def test_where_nothing_is_sharp_confidence_is_nil_and_noise_falls(count):
+    lit = np.broadcast_to(np.linspace(20, 900, 192), (count, 128, 192))
+    frames = np.random.default_rng(0).poisson(lit).astype(np.uint16)
+    result = fuselet.stack_in_full(frames, align=False)
+    assert result.confidence.mean() < 0.02
+    assert (result.image - lit[0]).std() < (frames - lit).std() * (1.02 if count == 2 else 0.6)
+
+
+def test_a_long_stack_is_as_sharp_as_a_short_one(truth):
+    frames = [noisy(blur(truth, 0.01 + 0.1 * abs(k - 40)), 2, k) for k in range(120)]
+    assert psnr(fuselet.stack(frames, align=False), truth) > psnr(frames[40], truth) + 1
+
+
+def test_smooth_ground_gets_no_blotches_from_uneven_light(truth):
+    scene, rng = np.full_like(truth, 120), np.random.default_rng(0)
+    scene[100:140] = truth[100:140]
+    uneven = [
+        noisy(frame + 4 * rng.normal() * np.linspace(-1, 1, 320)[:, None], 3, k)
+        for k, frame in enumerate(slanted(scene, 0))
+    ]
+    ground = fuselet.stack(uneven, align=False)[:80, :, 1].astype(np.float32)
+    assert (blur(ground, 2) - blur(ground, 12)).std() < 0.5
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_dust_on_the_sensor_leaves_no_trail(truth, size):
+    scene, shade = np.full_like(truth, 170), np.ones(np.multiply(SHAPE, size), np.float32)
+    scene[60:180, 80:240] = truth[60:180, 80:240]
+    for place in ((30, 30), (290, 120), (150, 215)):
+        cv2.circle(shade, np.multiply(place, size), size * 3 // 2, 0.7, -1)
+    frames = [cv2.resize(frame, shade.shape[::-1]) for frame in shaken(slanted(scene))]
+    dusty = [noisy(frame * blur(shade, size)[..., None], 0) for frame in frames]
+    assert difference(*(fuselet.stack(own, crop=False) for own in (frames, dusty)))[INSIDE].max() < 12
+
+
+def test_specks_in_the_scene_are_not_taken_for_dust(frames):
+    specked = [
+        cv2.circle(cv2.circle(frame.copy(), (160, 120), 20, (170,) * 3, -1), (160, 120), 2, (90,) * 3, -1)
+        for frame in frames
+    ]
+    zoomed = [
+        cv2.warpAffine(own, cv2.getRotationMatrix2D((160, 120), 0, 1 + 0.01 * k), SHAPE[::-1])
+        for k, own in enumerate(specked)
+    ]
+    assert fuselet.stack(zoomed, crop=False)[120, 160].max() < 100

@@ -43,7 +43,7 @@ def test_a_still_scene_does_not_flicker(job):
         luminance(frames[8:].reshape(16, -1, 3)).std(axis=0, ddof=1).mean() for frames in (run(job, 24), separately)
     )
     assert flicker < 1.005 * plain
-    assert flicker <= 2 or job in ("thermal", "enhance")  # these raise the contrast, noise and all
+    assert flicker <= 2
 
 
 def test_real_footage_is_steadied(shared):

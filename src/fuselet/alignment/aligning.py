@@ -1,10 +1,11 @@
 """The one aligner, as the public function and as jobs hold it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fuselet.alignment.finding import found_alignment
 from fuselet.alignment.record import Alignment, Registration
+from fuselet.alignment.sensors import near
 from fuselet.alignment.thumbnail import Thumbnail, thumbnail_of
 from fuselet.errors import InputError, require_whole_number
 from fuselet.image import Image
@@ -35,6 +36,8 @@ def align(
 class Aligner:
     saved: Alignment | None = None
     reference: int | None = None
+    stated: Alignment | None = None
+    """What a camera says of its own two pictures, the wider second, which serves unless they show better."""
 
     @classmethod
     def of(cls, align: bool | Alignment, reference: int | None) -> "Aligner | None":
@@ -57,7 +60,15 @@ class Aligner:
             self.saved.require_fit(images)
             return self.saved
         reference = self.reference_among(len(images), usual)
-        return found_alignment(thumbnails or thumbnails_of(images, workers), reference, workers)
+        thumbnails = thumbnails or thumbnails_of(images, workers)
+        try:
+            return found_alignment(thumbnails, reference, workers)
+        except InputError:
+            if self.stated and self.stated.reference == reference:
+                narrow, wide = self.stated.pictures
+                assert narrow.matrix is not None
+                return Alignment(1, [replace(narrow, matrix=near(thumbnails[1], thumbnails[0], narrow.matrix)), wide])
+            raise
 
     def reference_among(self, count: int, usual: int | None) -> int | None:
         if self.reference is None:

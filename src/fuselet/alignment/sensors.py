@@ -13,6 +13,7 @@ from fuselet.alignment.placings import COMPARED, SAME_PLACE, Placing, placings, 
 from fuselet.alignment.thumbnail import Thumbnail
 from fuselet.image.warping import displacement, magnification
 from fuselet.runtime.threads import Workers
+from fuselet.runtime.types import Array
 
 ZOOMS = (0.85, 2.7)  # how many times narrower the one view may be
 STATED = (1.04, 1.25)  # by how much a zoom that files state may be off: if it is rounded, or leaves out a crop
@@ -41,6 +42,14 @@ def across_sensors(fixed: Thumbnail, moving: Thumbnail, workers: Workers) -> Fit
     resolution = max(fixed.step, max(fixed.shape) / FINISHED) / 2
     is_still = fixed.shape == moving.shape and displacement(fit.matrix, fixed.shape) < max(resolution, 1)
     return Fit(np.eye(3), fit.residual) if is_still else fit
+
+
+def near(wide: Thumbnail, narrow: Thumbnail, stated: Array) -> Array:
+    """The best place next to a stated one, if the pictures bear that out."""
+    if not (wide.levels and narrow.levels):
+        return stated
+    found = refined(wide, template_of(narrow, COMPARED), Placing(np.linalg.inv(stated), 0), AROUND)
+    return np.linalg.inv(found.matrix) if found.score > BORNE_OUT else stated
 
 
 def _holds_in_the_middle(fixed: Thumbnail, moving: Thumbnail, fit: Fit) -> bool:

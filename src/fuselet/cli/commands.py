@@ -7,7 +7,7 @@ from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 import fuselet
 from fuselet.cli import options as shared
@@ -57,6 +57,11 @@ def _run(job: str, own: dict[str, Any]) -> Any:
         return getattr(fuselet.files, job)(**shared.library_arguments(given))
 
 
+def _with_flags(options: dict[str, Any], assignments: list[str]) -> dict[str, Any]:
+    """Some flags are short for `--set`."""
+    return options | {"parameters": [*(options["parameters"] or ()), *assignments] or None}
+
+
 @command("near.jpg far.jpg -o sharp.png", f"align alignment reference sequence fps each {METHOD} maps {OUTPUT}")
 def fuse(
     paths: shared.Sources,
@@ -64,10 +69,20 @@ def fuse(
     preset: Annotated[
         str | None, Option(metavar="thermal|medical|exposure", help="Scale unlike sources for display.")
     ] = None,
+    infrared: Annotated[int | None, Option(metavar="N", min=1, help="Thermal: which source it is, from 1.")] = None,
+    black_hot: Annotated[bool, Option("--black-hot", help="Thermal: warm things are dark in it.")] = False,
+    no_tint: Annotated[bool, Option("--no-tint", help="Thermal: draw warm things bright, not orange.")] = False,
+    no_deghost: Annotated[bool, Option("--no-deghost", help="Exposure: do not leave out what moved.")] = False,
     **options: Any,
 ) -> None:
     """Fuse pictures from different sensors, focus settings or exposures."""
-    _run("fuse", locals())
+    if (infrared or black_hot or no_tint) and preset != "thermal":
+        raise BadParameter("--infrared, --black-hot and --no-tint need --preset thermal")
+    if no_deghost and preset != "exposure":
+        raise BadParameter("--no-deghost needs --preset exposure")
+    flags = [f"infrared={infrared - 1}"] if infrared else []
+    flags += ["black_hot=true"] * black_hot + ["tint=false"] * no_tint + ["deghost=false"] * no_deghost
+    _run("fuse", {"paths": paths, "output": output, "preset": preset, "options": _with_flags(options, flags)})
 
 
 @command("beetle/ -o beetle.tif --depth-map depth.png", f"alignment reference each {METHOD} {OUTPUT}")
@@ -95,10 +110,12 @@ def enhance(
     foreground: Annotated[str, Argument(help="The picture to keep, such as a night frame.")],
     background: Annotated[list[str], Option(metavar="DAY", help="The same view by day. May be repeated.")],
     output: shared.Output,
+    muted: Annotated[bool, Option("--muted", help="Show what is borrowed from the day nearly grey.")] = False,
     **options: Any,
 ) -> None:
     """Show a night picture in the context of a day picture."""
-    _run("enhance", locals())
+    options = _with_flags(options, ["muted=true"] * muted)
+    _run("enhance", {"foreground": foreground, "background": background, "output": output, "options": options})
 
 
 @command("ir.png photo.jpg -o aligned/", "alignment reference compression overwrite workers memory quiet")

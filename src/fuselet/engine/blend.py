@@ -46,12 +46,13 @@ class Blend:
         roles = [source.meaning.role for source in sources]
         remembered = history if roles[-1] == "background" else None
         self.luminance = planes_of(partial(source_planes, layout), sources, remembered, "luminance")
-        survey = replace(self.luminance.survey(workers, method.rule), history=history, roles=roles)
+        survey = replace(self.luminance.survey(workers, method.rule), history=history, roles=roles, sources=sources)
         history.advance(partial(survey.picture, layout.grid))
         self.measures, self.plan = survey.measures, method.plan(survey)
         self.reach = 0 if self.plan.weights else self.rule.reach
         self.terms = [luminance_term(self.luminance, sources, self.base, self.plan, method.sums_to_one)]
-        if chroma := chroma_term(layout, sources, self.plan, method.sums_to_one, remembered):
+        chroma = chroma_term(layout, sources, self.plan, method.sums_to_one, remembered)
+        if chroma and self.plan.colours is None:
             chroma.planes.descend(workers)
             self.terms.append(chroma)
         self.coarser = self._lowpass_change()
@@ -59,8 +60,17 @@ class Blend:
             finer = empty((len(self.coarser), *layout.cells(stage.start - 2)))
             workers.map(partial(self._ascend_into, finer, stage), layout.tiles(stage, self.reach))
             self.coarser = finer
+        if (
+            self.plan.recolours
+            and len(self.coarser) < len(base := sources[self.base].meaning.luminance)
+            and any(base[1:])
+        ):
+            self.coarser = np.concatenate(
+                [self.coarser, np.zeros((len(base) - 1, *self.coarser.shape[1:]), np.float32)]
+            )
         method.finish(survey, self.plan, self.luminance.lowpasses[layout.grid][self.base], self.coarser)
-        self.fine_factors = self._fine_factors()
+        self.fine_factors, colours = self._fine_factors(), self.plan.colours
+        self.mixed = (chroma, chroma.factors(colours, None)) if chroma and colours is not None else None
         # What only the plan needed can go, and need not travel to a cluster.
         self.luminance.activities = {}
         if self.plan.weights:
@@ -77,6 +87,12 @@ class Blend:
         if pixels and overshoot is not None:
             offsets = pixels.values if luminance.relative else pixels.values - pixels.values[self.base]
             _confine(flat(change.values[0]), offsets.ravel(), len(offsets), float(overshoot))
+        if self.mixed:
+            (chroma, factors), own = self.mixed, change.window
+            change = Patch(
+                np.concatenate([change.values, np.zeros((chroma.count, *own.shape), np.float32)]), *own.corner
+            )
+            add_weighted(change.part(slice(1, None)), [chroma.planes.read(own).values], self._sampled(factors, 0, own))
         return contiguous(change.crop(window))
 
     def lowpass_weights(self) -> Array:

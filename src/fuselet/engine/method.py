@@ -31,6 +31,11 @@ class Method:
     def sums_to_one(self) -> bool:
         return has_unit_sum(self)
 
+    @property
+    def aligns_other_sizes(self) -> bool:
+        """Whether sources of different sizes are aligned without being asked for."""
+        return False
+
     def levels(self, shape: Shape) -> int:
         """Unless the caller chooses. This leaves about 16 cells across."""
         return int(np.clip(min(round(np.log2(shape[0] * shape[1]) / 2) - 4, np.log2(min(shape))), 2, 8))

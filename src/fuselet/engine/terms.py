@@ -73,7 +73,7 @@ def chroma_term(
 ) -> Term | None:
     """Grey sources have no say in the colour. None if the base's colour stays as it is."""
     colour = [k for k, source in enumerate(sources) if not source.is_grey]
-    relative = not _shrinks(plan, colour) and (sums_to_one or len(colour) < len(sources))
+    relative = plan.colours is None and not _shrinks(plan, colour) and (sums_to_one or len(colour) < len(sources))
     carriers = [sources[k] for k in (colour[1:] if relative else colour)]
     if not carriers:
         return None

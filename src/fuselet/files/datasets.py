@@ -14,7 +14,7 @@ from fuselet.files.planning import load_whole
 from fuselet.formats.reading import open_together
 from fuselet.fusion.catalogue import enhancement_method, fusion_method
 from fuselet.fusion.job import FusionJob
-from fuselet.fusion.methods.thermal import INFRARED_WORDS
+from fuselet.fusion.methods.infrared import INFRARED_WORDS
 from fuselet.image import Array, Image
 from fuselet.image.arrays import same_size
 from fuselet.metrics.catalogue import score

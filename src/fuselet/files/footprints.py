@@ -6,11 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fuselet.alignment.thumbnail import pixels_allowed
 from fuselet.engine.job import Job
 from fuselet.formats.segments import KEPT_BYTES
 from fuselet.formats.writing import JPEG, PNG, TIFF, format_of
 from fuselet.fusion.job import FusionJob
+from fuselet.fusion.methods.focus.cues import BANDS
 from fuselet.image import Image, Stored
 from fuselet.image.gaps import FADE
 from fuselet.image.lazy import DERIVED_TILE, TILE
@@ -18,8 +21,11 @@ from fuselet.rules.coherent import CauchyBP
 from fuselet.rules.hill_bull import BeliefPropagation
 from fuselet.rules.selection import Max
 from fuselet.rules.wan import Cauchy
-from fuselet.stacking.job import HELD_BYTES, StackJob
-from fuselet.stacking.survey import layout_of
+from fuselet.stacking.aligned import HELD_BYTES
+from fuselet.stacking.flicker import is_photograph
+from fuselet.stacking.job import FIXED_POINT, StackJob
+from fuselet.stacking.merge import MOST_FOR_FINEST
+from fuselet.stacking.survey import layout_of, parts_of
 
 PROGRAM_BYTES = 235 << 20  # Python, the libraries and the compiled kernels
 LATER_BYTES = 60 << 20  # of those, what is loaded after the plan is made
@@ -89,8 +95,10 @@ def _fusion(job: Any, images: Sequence[Image], by_window: bool, threads: int, wr
 
 def _stack(job: Any, frames: Sequence[Image], by_window: bool, threads: int, writing: int) -> float:
     count, frame, pixels = len(frames), _largest(frames), math.prod(frames[0].shape)
-    layout, grid = layout_of(frame.shape, count, job.focus)
-    entries = FLOAT * count * math.prod(layout.cells(grid))
+    parts = len(parts_of(frame))
+    layout, grid = layout_of(frame.shape, count * parts)
+    entries = FLOAT * count * math.prod(layout.cells(grid))  # a map for each frame
+    maps = entries * (BANDS * parts + frame.channels)
     thumbnail = THUMBNAIL * min(pixels, pixels_allowed(count)) * bool(job.align)
     held = count * frame.bytes * (count * frame.bytes <= HELD_BYTES and not by_window)
     # In each thread: a frame's low-pass images and activities, its thumbnail as it is made, and a tile.
@@ -100,15 +108,25 @@ def _stack(job: Any, frames: Sequence[Image], by_window: bool, threads: int, wri
         if by_window
         else (2 * threads + 2) * frame.bytes * (not held) + threads * frame.bytes
     )
-    surveying = 2 * entries + count * thumbnail + measuring + reading
-    choosing = 6 * entries + FLOAT * math.prod(layout.cells(grid)) * (16 + 10 * threads) + threads * (20 << 20)
-    # A mean in floats for each sample, and its weight, unless all frames are at hand for each tile.
-    sums = 0 if held or by_window else FLOAT * (frame.channels + 2) * pixels + 4 * frame.bytes
-    merging = entries + sums + held * bool(job.align) + writing + 30 * pixels * bool(job.retouch) + threads * (16 << 20)
-    fusing = _fusion(replace(job.fusion, align=job.align), frames, by_window, threads, writing) if job.fusion else 0
-    return held + max(
-        surveying, choosing + count * thumbnail, 3 * entries + fusing if job.fusion else merging + entries
+    surveying = maps + count * thumbnail + measuring + reading
+    choosing = maps + entries * (11 + 2 * parts) + FLOAT * math.prod(layout.cells(grid)) * 40 + threads * (20 << 20)
+    # For each pixel: the mix, the subbands with their weights, and the range of measured values.
+    each = frame.channels * (
+        2 if frame.dtype == np.uint8 and count <= FIXED_POINT / 2 else max(frame.dtype.itemsize, FLOAT)
+    ) + FLOAT * parts * (1.4 if pixels > MOST_FOR_FINEST else 5.9)
+    each += 2 * frame.bytes / pixels * (not is_photograph(frame)) + FLOAT * (parts + 3) * frame.meaning.has_alpha
+    tiles = threads * min(pixels, 1.6 * math.prod(TILE)) * (40 + each / parts)
+    sums = 0 if held or by_window else each * pixels + 4 * frame.bytes
+    merging = (
+        2 * parts * entries
+        + sums
+        + held * bool(job.align)
+        + max(writing - sums, 0)
+        + tiles
+        + 40 * pixels * bool(job.retouch)
     )
+    fusing = _fusion(replace(job.fusion, align=job.align), frames, by_window, threads, writing) if job.fusion else 0
+    return held + max(surveying, choosing + count * thumbnail, 3 * entries + fusing if job.fusion else merging)
 
 
 def _pansharpening(_job: Any, images: Sequence[Image], by_window: bool, threads: int, writing: int) -> float:

@@ -1,6 +1,7 @@
 """`fuse` and `enhance`, from files to a file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from fuselet.files.map_pictures import map_paths, save_maps
 from fuselet.files.options import Options
 from fuselet.files.planning import load_whole
 from fuselet.files.route import run
+from fuselet.files.thermal_cameras import pairs_in, unpacked
 from fuselet.files.videos import fuse_videos
 from fuselet.formats.reading import as_one_job, is_video
 from fuselet.fusion.catalogue import enhancement_method, fusion_method
@@ -40,18 +42,22 @@ def fuse(
     """Fuse the pictures in files, a folder or wildcards, and return the output's path.
 
     `maps` is a folder for pictures of the weights. With `each`, the paths are folders whose pictures are paired
-    by name, and the output is a folder. Videos give a video or a folder of frames, and so with `sequence` do
+    by name, or with the thermal preset one camera's folder,
+    and the output is a folder. Videos give a video or a folder of frames, and so with `sequence` do
     folders, each a run of frames at `fps`, by default 25. `alignment` is a saved one's file. `Options` has the rest.
     """
     given, paths, output = Options(**options).with_settings(), as_paths(paths), Path(output)
     aligner = aligner_of(align, alignment, reference)
     job = FusionJob(fusion_method(given.rule, preset, given.parameters), given.levels, aligner, maps is not None)
 
+    def as_shot(images: list[Image]) -> tuple[FusionJob, list[Image]]:
+        images, own = unpacked(images, aligner) if preset == "thermal" else (images, aligner)
+        return replace(job, align=own), images
+
     def task(name: str, images: list[Image]) -> Task:
         path, folder = destination / output_name(name, images, given.compression), Path(maps, name) if maps else None
-        return Task(
-            job, [path, *(map_paths(folder)[:1] if folder else ())], partial(_fuse_stills, job, images, path, folder)
-        )
+        outputs = [path, *(map_paths(folder)[:1] if folder else ())]
+        return Task(job, outputs, lambda options: _fuse_stills(*as_shot(images), path, folder, options))
 
     if _is_video(paths, sequence, fps, each or maps is not None):
         if len(paths) < 2:
@@ -61,9 +67,11 @@ def fuse(
         *folders, destination = given.reachable([*matching(paths), output])
         given.refuse("quality", "with --each, whose outputs are lossless")
         maps = maps and given.reachable([Path(maps)])[0]
-        run_batch(task, matched_by_name(folders, destination), destination, given, SMALL_JOB)
+        is_flight = preset == "thermal" and len(folders) == 1 and folders[0].is_dir()
+        openers = pairs_in(folders[0], destination) if is_flight else matched_by_name(folders, destination)
+        run_batch(task, openers, destination, given, SMALL_JOB)
     else:
-        _fuse_stills(job, one_position(open_sources(paths)), output, maps, given)
+        _fuse_stills(*as_shot(one_position(open_sources(paths))), output, maps, given)
     return output
 
 
@@ -93,7 +101,8 @@ def enhance(
             f"{foreground} holds several pictures; give one, or pass --sequence if they are a video's frames"
         )
     else:
-        _run(job, as_one_job(images + backgrounds), output, maps, given, importance=True)
+        images = as_one_job(images + backgrounds)
+        _run(job.for_sizes_of(images), images, output, maps, given, importance=True)
     return output
 
 

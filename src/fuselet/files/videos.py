@@ -45,6 +45,7 @@ def fuse_videos(
         raise InputError("--sequence has no effect, since no source is a run of frames; leave it out")
     sources, display = on_one_display(sources, others)
     sources, firsts = zip(*(source.with_first_frame() for source in sources), strict=True)
+    job.expect(firsts)
     require_room_for_video(job.each_frame, [*firsts, *others], options)
     del firsts
     leader = max(sources, key=lambda source: source.rate)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fuselet.formats import flir, stills
 from fuselet.formats.common import damaged, decoding
-from fuselet.formats.tags import EXIF_PREFIX, from_blocks, is_adobe_rgb
+from fuselet.formats.tags import EXIF_PREFIX, from_blocks, is_adobe_rgb, orientation_in
 from fuselet.image import Array, Image, colour
 from fuselet.image.samples import stretched
 
@@ -28,15 +28,23 @@ def open_images(path: Path) -> list[Image]:
     with decoding(path):
         start = _start(path)
         frame = _frame(path, start)
-    blocks = [start[begin + 4 : end] for marker, begin, end in _segments(start) if marker == APP1]
+    blocks = _blocks(start)
     exif = next((block for block in blocks if block.startswith(EXIF_PREFIX)), None)
     xmp = next((block.removeprefix(XMP_PREFIX) for block in blocks if block.startswith(XMP_PREFIX)), None)
     (header,) = stills.headers(path, "jpeg")
     if not header.meaning.profile and header.shape[2] == 3 and is_adobe_rgb(exif):
         header = replace(header, meaning=replace(header.meaning, profile=colour.adobe_rgb()))
     header = replace(header, dtype=np.dtype(np.uint8 if frame[4] <= 8 else np.uint16), is_cmyk=frame[9] == 4)
-    tags = replace(from_blocks(exif, xmp), zoom=flir.zoom_in(blocks))
+    view = flir.view_in(flir.records_in(blocks))
+    tags = replace(from_blocks(exif, xmp), zoom=view.zoom if view else None)
     return [stills.image_of(path, header, partial(_decode, path), tags)]
+
+
+def flir_records(path: Path) -> tuple[flir.Records, int]:
+    """With the orientation."""
+    with decoding(path):
+        blocks = _blocks(_start(path))
+    return flir.records_in(blocks), orientation_in(next((own for own in blocks if own.startswith(EXIF_PREFIX)), None))
 
 
 def check(path: Path, data: bytes) -> None:
@@ -107,6 +115,10 @@ def _segments(data: bytes, past_scans: bool = False) -> Iterator[tuple[int, int,
         yield marker, begin, end
         if marker == END:
             return
+
+
+def _blocks(start: bytes) -> list[bytes]:
+    return [start[begin + 4 : end] for marker, begin, end in _segments(start) if marker == APP1]
 
 
 def _start(path: Path) -> bytes:

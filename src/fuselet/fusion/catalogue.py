@@ -8,7 +8,7 @@ from fuselet.engine.method import Hybrid, Method, RuleMethod
 from fuselet.errors import InputError, unknown_name
 from fuselet.fusion.methods.context import Context
 from fuselet.fusion.methods.exposure import Exposure
-from fuselet.fusion.methods.focus import Focus
+from fuselet.fusion.methods.focus.method import Focus
 from fuselet.fusion.methods.importance import WithImportance
 from fuselet.fusion.methods.joint import Joint
 from fuselet.fusion.methods.medical import Medical
@@ -48,6 +48,7 @@ RULES: dict[str, type[Rule | Method]] = {
 }
 PRESETS: dict[str, type[Method]] = {"thermal": Thermal, "medical": Medical, "exposure": Exposure}
 NAMES = RULES | PRESETS | {"context": Context, "focus": Focus}
+PREPARING = {"infrared", "black_hot", "deghost"}  # the presets' parameters that serve any rule
 
 RuleLike = str | Rule | Method | None
 Parameters = Mapping[str, object] | None
@@ -59,8 +60,12 @@ def fusion_method(rule: RuleLike, preset: str | None = None, parameters: Paramet
         return Hybrid(find_method(rule or "joint", parameters))
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
-    method = find_method(preset if not rule or rule == "joint" else rule, parameters)
-    return method if isinstance(method, PRESETS[preset]) else Hybrid(method, PRESETS[preset]())
+    chosen = find_rule(preset if not rule or rule == "joint" else rule)
+    if isinstance(chosen, PRESETS[preset]):
+        return find_method(chosen, parameters)
+    others = dict(parameters or {})
+    preparing = {name: others.pop(name) for name in others.keys() & PREPARING}
+    return Hybrid(find_method(chosen, others), find_method(preset, preparing))
 
 
 def enhancement_method(rule: RuleLike, parameters: Parameters = None) -> Method:

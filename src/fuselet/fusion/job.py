@@ -61,7 +61,9 @@ class FusionJob:
     def __call__(self, images: Sequence[Image], workers: Workers, convert: Convert) -> Result:
         """Does all but the fine levels, which are made when the result is read."""
         images = all_loaded(images, workers)
-        sources, blank = self.method.prepare(images, partial(self._aligned, images, workers), self.history)
+        sources, blank = self.method.prepare(
+            images, partial(self.for_sizes_of(images)._aligned, images, workers), self.history
+        )
         blank, layout = convert(blank), self.layout(blank.shape)
         blend = Blend(sources, self.method, layout, workers, self.history)
         base, cell = sources[blend.base], 1 << layout.grid
@@ -98,7 +100,12 @@ class FusionJob:
 
     @property
     def on_blanks(self) -> "FusionJob":
-        return replace(self, align=self.align and self.align.assuming)
+        align = self.align or (Aligner() if self.method.aligns_other_sizes else None)
+        return replace(self, align=align and align.assuming)
+
+    def for_sizes_of(self, images: Sequence[Image]) -> "FusionJob":
+        is_needed = self.method.aligns_other_sizes and len({image.shape for image in images}) > 1
+        return replace(self, align=Aligner()) if is_needed and not self.align else self
 
     def _aligned(self, originals: Sequence[Image], workers: Workers, images: Sequence[Image]) -> Sequence[Image]:
         if not self.align:

@@ -81,6 +81,7 @@ class VideoJob:
             raise InputError(f"a stream's frames must keep their number, shapes and types: {self._kinds}, not {kinds}")
         if self._backgrounds and len(images) > 1:
             raise InputError("a stream with a background takes one frame, the foreground")
+        self.expect(images)
         if self._calibration:
             is_done = self._offer(images, workers, is_live=True)
             self._adopt()
@@ -93,6 +94,12 @@ class VideoJob:
         result = self.each_frame([*images, *self._backgrounds], workers, convert)
         self._kinds, self._signatures = kinds, signatures
         return result
+
+    def expect(self, images: Sequence[Image]) -> None:
+        """Frames like these, whose size may call for aligning."""
+        if not self._aligner and (aligner := self.each_frame.for_sizes_of([*images, *self._backgrounds]).align):
+            self._aligner, self._calibration = aligner, Calibration(aligner)
+            self.each_frame = replace(self.each_frame, align=aligner)
 
     def calibrate(self, frames: Iterable[Sequence[Image]], workers: Workers) -> None:
         """Settle the alignment ahead of the first frame. No more of them are read than that needs."""

@@ -83,3 +83,21 @@ def pooled(maps: Array, halvings: int) -> Array:
     """Means over blocks of 2 ** halvings squared; unchanged if that is not positive."""
     halvings = max(halvings, 0)
     return resized(maps, (maps.shape[-2] >> halvings, maps.shape[-1] >> halvings))
+
+
+def smoothed(maps: Array) -> Array:
+    """By 1, 2, 1 each way."""
+    return each_map(lambda one, out: cv2.GaussianBlur(one, (3, 3), 0, out, borderType=cv2.BORDER_REPLICATE), maps)
+
+
+def halved(maps: Array) -> Array:
+    """Means of 2×2. An odd last row or column is repeated."""
+    rows, columns = (side % 2 for side in maps.shape[-2:])
+    if rows or columns:
+        maps = np.pad(maps, [(0, 0)] * (maps.ndim - 2) + [(0, rows), (0, columns)], mode="edge")
+    return pooled(maps, 1)
+
+
+def doubled(maps: Array, shape: tuple[int, ...]) -> Array:
+    """Back to the shape that they had before `halved`."""
+    return resized(maps, (2 * maps.shape[-2], 2 * maps.shape[-1]))[..., : shape[0], : shape[1]]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fuselet.image import Array, Shape
+from fuselet.image import Array, Image, Shape
 from fuselet.image.filters import pooled
 from fuselet.rules.history import STILL, History
 
@@ -28,6 +28,8 @@ class Survey:
     """In a video, steadies figures and maps with those of the frames before."""
     roles: Sequence[str] = ()
     """Each source's, as in `Meaning`."""
+    sources: Sequence[Image] = ()
+    """For their types, units and masks."""
 
     @property
     def activities(self) -> Mapping[int, Array]:
@@ -72,3 +74,7 @@ class Plan:
     """Likewise: what each source's detail is first multiplied by, in every channel."""
     overshoot: float | None = None
     """How far a pixel's luminance may leave the range of the sources' there. None sets no limit."""
+    colours: Array | None = None
+    """Weights on the cells of `grid` that mix the chroma pixel by pixel. `Method.finish` may still change them."""
+    recolours: bool = False
+    """Whether `Method.finish` needs the chroma planes of a base in colour, even if no other source changes them."""

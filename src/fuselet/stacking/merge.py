@@ -1,176 +1,197 @@
-"""The second pass over a stack: each frame's pixels join a running mean, in the tiles where it has weight.
+"""The second pass over a stack. Frames come one at a time, and join running sums in the tiles where they have weight.
 
-Pixels are mixed, not coefficients, so nothing rings or overshoots. Within a cell, each pixel leans to the frames
-that stand furthest from the blurred mean of all, which puts a border on the very edge of a hair.
+The result is the mixed pixels, with two corrections. The luminance's fine subbands are replaced by those that won
+their contest, and the coarse scales by their own blend.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from fuselet.alignment.record import Registration
-from fuselet.fusion.methods.focus import Selection
-from fuselet.image import Image, Lazy, Window
+from fuselet.engine.contest import CELL, LAST, Contest, reach_of
+from fuselet.engine.layout import Layout
+from fuselet.engine.planes import Planes
+from fuselet.fusion.methods.focus.method import Selection
+from fuselet.image import Image, Patch, Window
 from fuselet.image.filters import sampled
-from fuselet.image.luminance import read_planes
-from fuselet.image.samples import exact_type, opacity_of
+from fuselet.image.luminance import read_planes, with_change
+from fuselet.image.samples import as_type, exact_type, opacity_of
 from fuselet.image.warping import warped
-from fuselet.image.windows import tiles
-from fuselet.runtime import progress
-from fuselet.runtime.kernel import kernel, unsigned
+from fuselet.image.windows import read_mirrored
+from fuselet.runtime.kernel import kernel
 from fuselet.runtime.memory import contiguous, flat_rows
-from fuselet.runtime.threads import Workers
 from fuselet.runtime.types import Array, Real
+from fuselet.stacking.survey import channels_of
+from fuselet.stacking.wild_values import without_wild_values
 
-TILE = (256, 512)
-DEVIATION_BLUR, MARGIN = 1.3, 4
-DEVIATION_UNIT = np.float32(0.015)
 LAST_RESORT = np.float32(1e-12)
+MOST_FOR_FINEST = 8_000_000  # pixels. In larger pictures level 1 holds little but noise, and stays as it was mixed.
 
-Loaded = tuple[int, Image]
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """As the merge takes it. Indexed by window, it gives its pixels on the reference's grid."""
+
+    index: int
+    image: Image
+    """Without gaps, in units that match the result's."""
+    place: Registration
+    gains: Array
+    """For each channel, from its values to the result's."""
+    usual: tuple[float, float] | None
+    """If it has wild values, the range of the rest."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.image.pixels.shape
+
+    def __getitem__(self, key: tuple[slice, slice]) -> Array:
+        window = Window(*key[0].indices(self.shape[0])[:2], *key[1].indices(self.shape[1])[:2])
+        return warped(self.image.pixels, self.place.matrix, window, bend=self.place.bend)
+
+    def part(self, channels: slice) -> "Frame":
+        return replace(self, image=channels_of(self.image, channels), gains=self.gains[channels])
+
+    def opacity(self, window: Window) -> Array:
+        mask, own = self.image.mask, self.place
+        if mask is None:
+            return np.ones((*window.shape, 1), np.float32)
+        inside = window.overlap(Window.whole(self.shape[:2]))
+        moved = opacity_of(warped(mask, own.matrix, inside, cv2.INTER_NEAREST, own.bend).min(axis=2, keepdims=True))
+        return read_mirrored(moved, window.inside(inside))
 
 
 @dataclass(frozen=True, eq=False)
 class Merge:
+    """How one part of a stack, which is some of its channels, is put together."""
+
+    part: slice
     selection: Selection
-    cell: int
-    mean: Array
-    """The frames' mean luminance on the cells."""
-    places: Sequence[Registration]
-    gains: Array
-    """(frames, C), from each frame's values to the result's."""
+    correction: Array
+    """(planes, h, w) on the cells: luminance, then chroma."""
+    layout: Layout
     blank: Image
-    window: Window
-    """The part of the reference frame that the result covers."""
-    fallbacks: Sequence[int]
-    """Frames that fill in wherever the chosen ones have nothing."""
-    forced: Array | None = None
-    """Over the window: the frame that the user wants at each pixel, or −1."""
+    """Of the whole reference frame, in the units in which the selection was made."""
+    fixed_point: float | None
+    """If the pixels are mixed in 16 bits, to halve the memory: the steps in one of the result's."""
+    has_gaps: bool
+    has_wild_values: bool
+    is_confined: bool
+    """Whether each value must stay within the frames' range at its pixel."""
 
-    def at_once(self, frames: Sequence[Loaded]) -> Image:
-        """The picture with the union of the masks, from frames that are all at hand."""
+    @cached_property
+    def reach(self) -> int:
+        return reach_of(self.layout)
 
-        def pixels(tile: Window) -> Array:
-            sums = self._sums(tile)
-            for frame in frames:
-                self._add(frame, tile, *sums)
-            return self._finished(*sums)
+    def around(self, window: Window, reaches: int = 0) -> Window:
+        """The contest's cells under a window."""
+        return self.layout.around(window.coarser(CELL), reaches * self.reach, LAST)
 
-        def union(tile: Window) -> Array:
-            return reduce(np.maximum, (self._opacity(frame, tile) for frame in frames))
+    def at_once(self, frames: Sequence[Frame], window: Window) -> Array:
+        """A window of the result, from frames that are all at hand."""
+        near = self.around(window, 1)
+        is_contested = self.under(self.selection.priors, near).any()
+        spill, cells = (self.reach, near) if is_contested else (0, self.around(window))
+        sums = Sums(self, self.layout.around(cells, spill, LAST), cells)
+        for frame in frames:
+            sums.add(frame, cells, spill)
+        return sums.finished(window)
 
-        mask = Lazy((*self.window.shape, 1), np.dtype(np.float32), union) if self.fallbacks else None
-        return replace(self.blank, pixels=Lazy(self.blank.pixels.shape, self.blank.dtype, pixels, TILE), mask=mask)
+    def under(self, maps: Array, cells: Window) -> Array:
+        """The entries of the selection that bear on some of the contest's cells."""
+        side = self.layout.padded[0] // maps.shape[-2]
+        return Patch(maps).crop(cells.finer(CELL).coarser(side).grown(1, maps.shape[-2:]))
 
-    def in_turn(self, load: Callable[[int], Loaded], workers: Workers) -> Image:
-        """The same, holding one frame while the next is decoded."""
-        grid = tiles(self.window.shape, TILE)
-        sums: dict[Window, tuple[Array, Array]] = {}  # small blocks reuse the memory that the survey freed
-        union = np.zeros((*self.window.shape, 1), np.float32) if self.fallbacks else None
+    def at_pixels(self, maps: Array, window: Window) -> Array:
+        return sampled(maps, self.layout.padded, window).crop(window)
 
-        def add(frame: Loaded, tile: Window) -> None:
-            if tile not in sums:
-                sums[tile] = self._sums(tile)
-            self._add(frame, tile, *sums[tile])
-            if union is not None:
-                np.maximum(union[tile.slices], self._opacity(frame, tile), out=union[tile.slices])
 
-        for frame in progress.track(workers.stream(load, range(len(self.gains))), "merging", len(self.gains)):
-            workers.map(partial(add, frame), grid)
-            del frame
-        image = np.empty(self.blank.pixels.shape, self.blank.dtype)
-        workers.map(lambda tile: np.copyto(image[tile.slices], self._finished(*sums.pop(tile))), grid)
-        return replace(self.blank, pixels=image, mask=union)
+class Sums:
+    """The running sums under some of the contest's cells. Tiles of them may be worked on at once."""
 
-    def _sums(self, tile: Window) -> tuple[Array, Array]:
-        """A running mean, and the weight in it."""
-        return np.zeros((*tile.shape, self.blank.channels), exact_type(self.blank.dtype)), np.zeros(
-            tile.shape, np.float32
-        )
+    def __init__(self, merge: Merge, mixed: Window, contested: Window) -> None:
+        self.merge, self.window, blank = merge, mixed.finer(CELL), merge.blank
+        shape, first = (*self.window.shape, blank.channels), 1 + (blank.shape[0] * blank.shape[1] > MOST_FOR_FINEST)
+        self.mix = np.zeros(shape, np.uint16 if merge.fixed_point else exact_type(blank.dtype))
+        self.total = np.zeros((*shape[:2], 1), np.float32) if merge.has_gaps else None
+        self.contest = Contest(merge.layout, first, contested, merge.selection.floor)
+        ends = as_type(np.array(blank.meaning.limits[::-1]), blank.dtype)
+        self.range = [np.full(shape, end, blank.dtype) for end in ends] if merge.is_confined else []
 
-    def _finished(self, mean: Array, total: Array) -> Array:
-        values = np.clip(mean, *self.blank.meaning.limits, out=mean)
-        if self.blank.dtype.kind == "f":
-            values[total == 0] = np.nan
-        return (values if self.blank.dtype.kind == "f" else np.rint(values, out=values)).astype(self.blank.dtype)
-
-    def _opacity(self, frame: Loaded, tile: Window) -> Array:
-        index, mask = frame[0], frame[1].mask
-        if mask is None:
-            return np.ones((*tile.shape, 1), np.float32)
-        own = self.places[index]
-        moved = warped(mask, own.matrix, tile.shifted(*self.window.corner), cv2.INTER_NEAREST, own.bend)
-        return opacity_of(moved.min(axis=2, keepdims=True))
-
-    def _add(self, frame: Loaded, tile: Window, mean: Array, total: Array) -> None:
-        index, source = frame
-        place, weights = tile.shifted(self.window.top, self.window.left), self.selection.weights[index]
-        forced = None if self.forced is None else self.forced[tile.slices]
-        nearby = weights[place.coarser(self.cell).grown(1, weights.shape).slices]
-        if not (nearby.any() or index in self.fallbacks or (forced is not None and (forced == index).any())):
+    def add(self, frame: Frame, cells: Window, spill: int = 0) -> None:
+        """`spill` is how many cells further the pixels are mixed."""
+        merge, layout = self.merge, self.merge.layout
+        mixed, weights = layout.around(cells, spill, LAST), merge.selection.mix[frame.index]
+        prior = merge.selection.priors[frame.index]
+        is_mixed, competes = merge.has_gaps or merge.under(weights, mixed).any(), merge.under(prior, cells).any()
+        if not (is_mixed or competes or self.range):
             return
-        wide = place.grown(MARGIN, source.shape)
-        own = self.places[index]
-        pixels, inside = warped(source.pixels, own.matrix, wide, bend=own.bend), place.inside(wide)
-        if nearby.min() >= self.selection.whole_weight and forced is None and not self.fallbacks:
-            weight = np.ones(tile.shape, np.float32)  # there is no other frame to lean towards
-        else:
-            weight, crispness = (
-                contiguous(self._at_pixels(cells, place)) for cells in (weights, self.selection.crispness)
+        wide = (layout.around(cells, merge.reach + 1, LAST) if competes else mixed).finer(CELL)
+        block, window = read_mirrored(frame, wide), mixed.finer(CELL)
+        pixels, own = block[window.inside(wide).slices], window.inside(self.window).slices
+        opacity = frame.opacity(window) if frame.image.mask is not None else None
+        if is_mixed:
+            weight = contiguous(merge.at_pixels(weights, window))
+            if self.total is not None:
+                weight = (weight + LAST_RESORT) * (np.float32(1) if opacity is None else opacity[..., 0])
+                self.total[own][..., 0] += weight
+            real = exact_type(self.mix.dtype)
+            gains, rounding = (frame.gains * (merge.fixed_point or 1)).astype(real), real(0.5 * bool(merge.fixed_point))
+            _mix(*flat_rows(self.mix[own]), *flat_rows(pixels), gains, rounding, weight)
+        if self.range:
+            values = as_type(pixels if (frame.gains == 1).all() else pixels * frame.gains, merge.blank.dtype)
+            for end, further in zip(self.range, (np.minimum, np.maximum), strict=True):
+                further(end[own], values, out=end[own], where=True if opacity is None else opacity > 0)
+        if competes:
+            piece = replace(frame.image, pixels=without_wild_values(frame.usual, block) if frame.usual else block)
+            shares = tuple(frame.gains / frame.gains.mean() * piece.meaning.luminance)
+            self.contest.add(_luminance(layout, piece.with_meaning(luminance=shares), wide), prior, cells)
+
+    def finished(self, window: Window) -> Array:
+        merge, blank, cells = self.merge, self.merge.blank, self.merge.around(window)
+        is_contested = merge.under(merge.selection.priors, merge.around(window, 1)).any()
+        wide, made = merge.around(window, 2 if is_contested else 0).finer(CELL), cells.finer(CELL)
+        mix = self.mix[wide.inside(self.window).slices]
+        if self.total is not None:
+            mix = mix / (self.total[wide.inside(self.window).slices] + LAST_RESORT**3)
+        units = blank.meaning.units.times(merge.fixed_point or 1)
+        mixed = replace(blank, pixels=mix).with_meaning(units=units)
+        change = contiguous(merge.at_pixels(merge.correction, window))
+        if is_contested:
+            usual = (
+                replace(mixed, pixels=without_wild_values((units.black, units.white), mix))
+                if merge.has_wild_values
+                else mixed
             )
-            deviation = self._deviation(index, replace(source, pixels=pixels), wide)
-            _lean(weight, deviation, inside.corner, crispness, LAST_RESORT * (index in self.fallbacks))
-        if forced is not None:
-            np.copyto(weight, np.where(forced == index, 1, weight * np.float32(1e-28)), where=forced >= 0)
-        if source.mask is not None:
-            weight *= self._opacity(frame, tile)[..., 0]
-        gains = self.gains[index].astype(mean.dtype)
-        _mix(mean.reshape(len(mean), -1), total, *flat_rows(pixels[inside.slices]), gains, weight)
+            fine = self.contest.change(_luminance(merge.layout, usual, wide), cells)
+            change[0] += Patch(fine[0], *made.corner).crop(window)
+        pixels, own = with_change(mixed, window.inside(wide), change, blank), window.inside(self.window).slices
+        if self.range:
+            np.minimum(np.maximum(pixels, self.range[0][own], out=pixels), self.range[1][own], out=pixels)
+        if self.total is not None:
+            np.copyto(pixels, np.nan if blank.dtype.kind == "f" else 0, where=self.total[own] == 0)
+        return pixels
 
-    def _deviation(self, index: int, piece: Image, window: Window) -> Array:
-        """How far a piece of a frame stands from the mean of all, squared."""
-        luminance, gains = np.empty(window.shape, np.float32), self.gains[index]
-        shares = tuple(gains / gains.mean() * piece.meaning.luminance)
-        read_planes(piece.with_meaning(luminance=shares), Window.whole(window.shape), luminance)
-        luminance -= self._at_pixels(self.mean, window)
-        return cv2.GaussianBlur(np.square(luminance, out=luminance), (2 * MARGIN + 1,) * 2, DEVIATION_BLUR)
 
-    def _at_pixels(self, cells: Array, window: Window) -> Array:
-        return sampled(cells, (cells.shape[0] * self.cell, cells.shape[1] * self.cell), window).crop(window)
+def _luminance(layout: Layout, piece: Image, window: Window) -> Planes:
+    """Of a piece that covers this window."""
+    return Planes(layout, 1, lambda own, out: read_planes(piece, own.inside(window), out))
 
 
 @kernel
-def _lean(weight: Array, deviation: Array, at: tuple[int, int], crispness: Array, floor: Real) -> None:
-    for y in range(len(weight)):
-        row = deviation[at[0] + y, at[1] :]
-        for x in range(weight.shape[1]):
-            factor = np.float32(1) + crispness[y, x] * min(np.sqrt(row[x]), np.float32(1)) / DEVIATION_UNIT
-            for _ in range(3):  # the eighth power
-                factor *= factor
-            weight[y, x] = weight[y, x] * factor + floor
-
-
-@kernel
-def _mix(means: Array, totals: Array, pixels: Array, pitch: int, gains: Array, weight: Array) -> None:
-    """A running mean, unlike a ratio of sums, gives a lone frame's values back exactly."""
+def _mix(sums: Array, sums_pitch: int, pixels: Array, pitch: int, gains: Array, rounding: Real, weight: Array) -> None:
     channels, (height, width) = len(gains), weight.shape
-    share = np.empty(width, np.float32)
     for y in range(height):
-        mean, total = means[y], totals[y]
-        row = pixels[y * pitch :]
-        for x in range(width):
-            total[x] += weight[y, x]
-            share[x] = weight[y, x] / total[x] if total[x] > 0 else np.float32(0)
+        total, row, share = sums[y * sums_pitch :], pixels[y * pitch :], weight[y]
         if channels == 3:  # a fixed stride vectorises
             fixed = gains[0], gains[1], gains[2]
             for x in range(width):
                 for c in range(3):
-                    mean[3 * x + c] += share[x] * (fixed[c] * row[3 * x + c] - mean[3 * x + c])
+                    total[3 * x + c] += share[x] * fixed[c] * row[3 * x + c] + rounding
         else:
-            for c in range(channels):
-                for x in range(unsigned(width)):
-                    place = unsigned(channels) * x + unsigned(c)
-                    mean[place] += share[x] * (gains[c] * row[place] - mean[place])
+            for x in range(width):
+                total[x] += share[x] * gains[0] * row[x] + rounding

@@ -45,7 +45,7 @@ def stack(
 
     Args:
         frames: A list of arrays, or any sequence that loads a frame when indexed. Each is asked for at most
-            twice, perhaps from several threads, and few are held at once.
+            twice, or thrice if `retouch` paints with it, perhaps from several threads, and few are held at once.
         align: Correct shift, rotation, scale, perspective and parallax; or apply an `Alignment` found before.
         reference: The frame that then stays put, from 0; by default the middle one.
         crop: Keep only what all frames cover. Otherwise the result has the reference's geometry.

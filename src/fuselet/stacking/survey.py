@@ -2,27 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from fuselet.alignment.aligning import Aligner
 from fuselet.alignment.thumbnail import Thumbnail, thumbnail_of
-from fuselet.engine.layout import Layout
-from fuselet.engine.planes import source_planes
+from fuselet.engine.layout import MOST_WHOLE_CELLS, Layout
 from fuselet.errors import InputError
-from fuselet.fusion.methods.focus import SHARES, Focus
-from fuselet.image import Array, Image, Lazy, Pixels, Shape
+from fuselet.fusion.methods.focus.cues import BANDS
+from fuselet.fusion.methods.focus.method import Focus
+from fuselet.image import Array, Image, Lazy, Pixels, Shape, Units
 from fuselet.image.arrays import same_size
 from fuselet.image.filters import blurred, resized, window_min
-from fuselet.image.lazy import mapped, subsampled
+from fuselet.image.lazy import filtered, mapped, subsampled
 from fuselet.image.units import zeros
 from fuselet.image.windows import read_mirrored, strips
 from fuselet.runtime import progress
 from fuselet.runtime.threads import Workers
-from fuselet.stacking import hot_pixels
+from fuselet.stacking import dust, hot_pixels
+from fuselet.stacking.cells import measured
 from fuselet.stacking.flicker import is_photograph
+from fuselet.stacking.wild_values import usual_range, without_wild_values
 
-MOST_ENTRIES = 16_000_000  # frames × cells: longer stacks are decided on larger cells
+SMALL = 2_000_000  # pixels. Larger pictures have wider blur, and cells of 8 pixels in place of 4.
+MOST_ENTRIES = 10_000_000  # frames × cells: longer stacks are decided on larger cells
 FEW_FRAMES = 3  # are measured too soon to need a progress bar
 REDUCED_SIDE = 96
 
@@ -33,8 +37,10 @@ class Summary:
 
     extremes: Image
     """The frame with just two pixels, of its least and greatest value."""
+    usual: tuple[float, float]
+    """The same, but for wild values."""
     present: Array | None
-    """The cells that have no gap."""
+    """The cells that are clear of all but the smallest gaps."""
     thumbnail: Thumbnail | None
     reduction: Array
     """The frame, much reduced and blurred, in floats; empty unless it is a photograph."""
@@ -44,43 +50,52 @@ class Summary:
 class StackSurvey:
     shape: tuple[int, ...]
     """Of a frame."""
-    cell: int
-    """Its side in pixels."""
-    sharpness: Array
-    """(frames, h, w), each in its own frame's geometry, on a scale where that frame's range is 0…1."""
-    brightness: Array
+    layout: Layout
+    grid: int
+    """The level on whose cells the frames are chosen."""
+    parts: list[slice]
+    activities: Array
+    """(parts, frames, 4, h, w), each in its own frame's geometry, on a scale where its usual range is 0…1."""
+    colours: Array
+    """(frames, C, h, w), likewise."""
     summaries: list[Summary]
     hot: Array
+    specks: list[dust.Speck]
 
     @property
     def reduction_factor(self) -> int:
         return _reduction_factor(self.shape)
 
 
-def survey_stack(
-    read: Callable[[int], Image], count: int, focus: Focus, align: Aligner | None, workers: Workers
-) -> StackSurvey:
+def survey_stack(read: Callable[[int], Image], count: int, align: Aligner | None, workers: Workers) -> StackSurvey:
     order = list(dict.fromkeys([count // 2, 0, count - 1, *range(count)]))
     opening = workers.map(read, order[:3])
     shape, name = opening[0].pixels.shape, opening[0].name
     opening = [conformed(frame, name, shape) for frame in opening]
-    hot = hot_pixels.find(opening) if align and count > 2 else hot_pixels.NONE
-    is_photo = is_photograph(opening[0])
-    layout, grid = layout_of((shape[0], shape[1]), count, focus)
-    sharpness, brightness = (np.empty((count, *layout.cells(grid)), np.float32) for _ in range(2))
+    is_photo, may_trail, parts = is_photograph(opening[0]), align and count > 2, parts_of(opening[0])
+    hot = hot_pixels.find(opening) if may_trail else hot_pixels.NONE
+    specks = dust.find(opening, workers) if may_trail and is_photo else []
+    layout, grid = layout_of((shape[0], shape[1]), count * len(parts))
+    activities = np.empty((len(parts), count, BANDS, *layout.cells(grid)), np.float32)
+    colours = np.empty((count, shape[2], *layout.cells(grid)), np.float32)
 
     def summarise(index: int) -> Summary:
         frame = waiting.pop(index, None) or conformed(read(index), name, shape)
-        source = frame.without_gaps()
-        source = replace(source, pixels=hot_pixels.patched(source.pixels, hot))
-        planes = source_planes(layout, [source])
-        found = planes.survey(inner)
-        sharpness[index], brightness[index] = focus.sharpness(found, grid)[0], found.picture(grid)[0]
-        extremes = np.reshape(frame.range or (0, 0), (1, 2, 1)).repeat(frame.channels, axis=2).astype(frame.dtype)
+        source, ends = frame.without_gaps(), frame.range or (0, 0)
+        pixels, usual = dust.cleaned(hot_pixels.patched(source.pixels, hot), specks), usual_range(source.pixels, ends)
+        source = replace(
+            source, pixels=pixels if usual == ends else filtered(partial(without_wild_values, usual), pixels, 1)
+        )
+        source = source.with_meaning(units=Units.spanning(*usual))
+        for part, out in zip(parts, activities, strict=True):
+            out[index], colours[index, part] = measured(channels_of(source, part), layout, grid, inner)
+        extremes = np.reshape(ends, (1, 2, 1)).repeat(frame.channels, axis=2).astype(frame.dtype)
         present = None if frame.mask is None else _whole_cells(frame, layout.padded, 1 << grid)
         thumbnail = thumbnail_of(source, count) if align and not align.saved else None
         reduction = _reduced(source.pixels) if is_photo else np.empty(0)
-        return Summary(replace(source, pixels=extremes, mask=None, statistics=None), present, thumbnail, reduction)
+        return Summary(
+            replace(source, pixels=extremes, mask=None, statistics=None), usual, present, thumbnail, reduction
+        )
 
     # Whole frames share the threads, so that decoding overlaps computing. On a cluster, tiles are shared.
     by_tile = isinstance(opening[0].pixels, Lazy) and (workers.is_cluster or count < workers.count)
@@ -91,15 +106,30 @@ def survey_stack(
     summaries = dict(
         zip(order, progress.track(found, "measuring", count) if count > FEW_FRAMES else found, strict=True)
     )
-    return StackSurvey(shape, 1 << grid, sharpness, brightness, [summaries[index] for index in range(count)], hot)
+    return StackSurvey(
+        shape, layout, grid, parts, activities, colours, [summaries[k] for k in range(count)], hot, specks
+    )
 
 
-def layout_of(shape: Shape, count: int, focus: Focus) -> tuple[Layout, int]:
-    """With the level on whose cells the frames are chosen."""
-    grid = Layout(shape, len(SHARES), focus.filters).grid
-    while count * shape[0] * shape[1] >> 2 * grid > MOST_ENTRIES:
+def layout_of(shape: Shape, planes: int) -> tuple[Layout, int]:
+    """With the level on whose cells so many frames, of all parts together, are chosen."""
+    pixels = shape[0] * shape[1]
+    grid = 2 if pixels <= SMALL else 3
+    while pixels >> 2 * grid > min(MOST_ENTRIES // planes, MOST_WHOLE_CELLS):
         grid += 1
-    return Layout(shape, max(grid, len(SHARES)), focus.filters), grid
+    return Layout(shape, grid + 2, Focus().filters), grid
+
+
+def parts_of(frame: Image) -> list[slice]:
+    """The channels that are stacked together. Those that are not RGB may each be sharp at another depth."""
+    is_rgb = frame.channels == 3 and frame.meaning.rgb
+    return [slice(0, 3)] if is_rgb else [slice(channel, channel + 1) for channel in range(frame.channels)]
+
+
+def channels_of(source: Image, part: slice) -> Image:
+    if part.stop - part.start == source.channels:
+        return source
+    return replace(source, pixels=mapped(lambda own: own[..., part], source.pixels)).with_meaning(luminance=(1.0,))
 
 
 def _reduced(pixels: Pixels) -> Array:
@@ -134,5 +164,5 @@ def _whole_cells(frame: Image, padded: Shape, cell: int) -> Array:
     whole = np.empty((padded[0] // cell, padded[1] // cell), np.uint8)
     for strip in strips(whole.shape, (1 << 20) // cell**2):
         present = read_mirrored(frame.mask, strip.finer(cell)) > 0
-        whole[strip.slices] = present.reshape(strip.shape[0], cell, strip.shape[1], -1).all(axis=(1, 3))
+        whole[strip.slices] = present.reshape(strip.shape[0], cell, strip.shape[1], -1).mean(axis=(1, 3)) > 0.75
     return window_min(whole, 3)

@@ -17,7 +17,7 @@ from fuselet.rules.history import History
 def with_background(images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
     """From a foreground and its backgrounds, which in a video are looked at only with its first frame."""
     pair = [images[0], history.once("background", lambda: _median(align(images)[1:]))]
-    return in_common_units(pair, history.once("units", lambda: display_scale(pair)) if history.is_video else None)
+    return in_common_units(pair, history.once("units", lambda: display_scale(pair)))
 
 
 def _median(backgrounds: Sequence[Image]) -> Image:

@@ -6,30 +6,37 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuselet.engine.method import Align, Method
-from fuselet.fusion.methods.activities import relative_to_mean, steadied_activities
+from fuselet.fusion.methods.activities import FAINT, relative_to_mean, steadied_activities
 from fuselet.fusion.methods.display import display_scale, uncalibrated
 from fuselet.fusion.methods.ghosts import best_exposed, without_ghosts
+from fuselet.fusion.methods.halos import coarsened, integrated, remove_halos, size_of, slopes_of
 from fuselet.image import Array, Image, Shape
 from fuselet.image.filters import blurred, pooled, resized
 from fuselet.image.samples import full_scale
 from fuselet.image.units import common_dtype, in_common_units
 from fuselet.rules import Plan, Survey, shares
 from fuselet.rules.history import History
-from fuselet.rules.parameters import Checked, Number, parameter, unit_sum
+from fuselet.rules.parameters import SWITCH, Checked, Number, parameter, unit_sum
 
 SHOULDER = (0.8, 0.975)  # highlights start to be compressed at the first, and end at the second
 TOE = (0.1, 0.01)
+STEEP, EASED = 0.03, 0.2  # a slope over the first, per cell, is divided by that power of its excess
+REACH = 0.2  # of the picture's size: beyond it, brightness is as the pyramid blended it
+TEXTURE = 0.15  # of the range: steps below this are not compressed with the highlights
+SATURATED = 1.5  # how much more saturated a colour may become by being darkened
 
 
 @unit_sum
 @dataclass(frozen=True)
 class Exposure(Checked, Method):
-    """Soft weights by contrast and by good exposure, over a very deep pyramid, which is what prevents halos."""
+    """Soft weights by contrast and good exposure. The coarse scales are rebuilt from slopes, which leaves no halo."""
 
     selectivity: float = parameter(2.0, Number(0, 10))
     """The power of a source's contrast in its weight."""
     width: float = parameter(0.2, Number(0.05, 10))
     """How far from mid-grey still counts as well exposed."""
+    deghost: bool = parameter(True, SWITCH)
+    """Leave out what moved against the best exposed frame."""
 
     def levels(self, shape: Shape) -> int:
         return super().levels(shape) + 3
@@ -45,14 +52,15 @@ class Exposure(Checked, Method):
         """The result has the sources' type and units."""
         images = [uncalibrated(image) if image.meaning.bands else image for image in align(images)]
         sources, blank = in_common_units(images, history.units("display", display_scale(images)))
-        return without_ghosts(sources), blank
+        return without_ghosts(sources, self.deghost), blank
 
     def plan(self, survey: Survey) -> Plan:
         found, noise = steadied_activities(survey, self.filters)
         evidence = relative_to_mean(
             {level: noise.discounted(values, level, 1) for level, values in found.items()}, found, survey.history
         )
-        exposed = lowpass = shares(np.exp(-0.5 * np.square((survey.picture(survey.grid) - 0.5) / self.width)))
+        exposed = lowpass = shares(self._well_exposed(survey.history.map("light", survey.picture(survey.grid))))
+        colours = blurred(shares(np.square(exposed)), 0.5)
         contrast, weights = evidence[1], {}
         for level in range(1, survey.levels + 1):
             contrast = evidence[level] + 0.8 * resized(contrast, evidence[level].shape[1:])
@@ -61,11 +69,36 @@ class Exposure(Checked, Method):
             if level >= survey.grid:
                 weights[level] = shares((blurred(contrast, 0.7) + 1e-3) ** self.selectivity * (exposed + 1e-3))
 
-        return Plan(resized(blurred(lowpass, 2), survey.base.shape[1:]), weights=weights, overshoot=0)
+        return Plan(resized(blurred(lowpass, 2), survey.base.shape[1:]), weights=weights, overshoot=0, colours=colours)
 
     def finish(self, survey: Survey, plan: Plan, base: Array, change: Array) -> None:
-        gain, history = 2.0 ** (survey.grid - 1), survey.history
-        change[0] = _rolled_off(_rolled_off(base + change[0], gain, *SHOULDER, history), gain, *TOE, history) - base
+        gain, history, pictures = 2.0 ** (survey.grid - 1), survey.history, survey.picture(survey.grid)
+        like = pictures.shape[1:]
+        sources, now = coarsened(pictures, like), coarsened(base + change[0], like) / gain
+        slopes = slopes_of(sources)
+        steepness = history.map("steepness", blurred(size_of(slopes), 0.7)) + FAINT
+        wanted = (slopes * shares(steepness**self.selectivity * (self._well_exposed(sources) + 1e-3))).sum(axis=1)
+        # The step from a room to its window is eased, so that both keep their own contrast.
+        wanted *= np.minimum(STEEP / (size_of(wanted) + FAINT), 1) ** EASED
+        change[0] += resized(gain * integrated(wanted - slopes_of(now), REACH), base.shape)
+        ground = _without_texture(base + change[0], gain * TEXTURE)
+        change[0] += _rolled_off(_rolled_off(ground, gain, *SHOULDER, history), gain, *TOE, history) - ground
+        remove_halos(survey.lowpasses[survey.grid], base, change[0])
+        assert plan.colours is not None
+        darkening = (np.maximum(pooled(base + change[0], 1) / gain, 0) + TOE[1]) / (np.maximum(pictures, 0) + TOE[1])
+        plan.colours[:] *= np.minimum(SATURATED * darkening, 1)
+
+    def _well_exposed(self, light: Array) -> Array:
+        return np.exp(-0.5 * np.square((light - 0.5) / self.width))
+
+
+def _without_texture(values: Array, step: float) -> Array:
+    """He, Sun and Tang's guided filter, which keeps edges higher than the step."""
+    small = coarsened(values, (values.shape[0] // 2, values.shape[1] // 2))
+    mean, square = blurred(np.stack([small, small * small]), sigma := np.sqrt(small.size) / 30)
+    kept = 1 - step**2 / (np.maximum(square - mean * mean, 0) + step**2)
+    slope, offset = resized(blurred(np.stack([kept, mean * (1 - kept)]), sigma), values.shape)
+    return slope * values + offset
 
 
 def _rolled_off(values: Array, gain: float, start: float, end: float, history: History) -> Array:

@@ -20,13 +20,14 @@ STEPS = 64  # points on a curve between two exposures
 SLACK = 0.03  # of full scale: by how much either exposure may be off without anything having moved
 CLEAR = 0.09  # beyond the slack: certainly something else
 CLIPPED = (0.42, 0.47)  # from mid-grey: where a frame ceases to say what another would show
+STRAIGHT = 0.75  # above this a camera compresses its highlights, so a value says only that the scene is brighter
 LEAST_CORE = 3  # working pixels across: anything thinner is an edge slightly out of register
 
 
-def without_ghosts(sources: Sequence[Image]) -> list[Image]:
+def without_ghosts(sources: Sequence[Image], repair: bool) -> list[Image]:
     """Where a frame contradicts its neighbour nearer the best exposed one, that neighbour, re-exposed, replaces it.
 
-    So it does where the frame has a gap, as at the border of an aligned one.
+    Even without `repair`, it does so where the frame has a gap, as at the border of an aligned one.
     """
     sources = list(sources)
     if len({(source.pixels.shape, source.is_grey) for source in sources}) > 1:
@@ -43,8 +44,8 @@ def without_ghosts(sources: Sequence[Image]) -> list[Image]:
                     sources[other], sources[trusted], small[other], small[trusted], whole[other], curves
                 )
                 small[other] = _reduced(sources[other])
-            moved = _contradiction(small[trusted], small[other], curves, whole[other] * whole[trusted])
-            if moved.any():
+            known = whole[other] * whole[trusted]
+            if repair and (moved := _contradiction(small[trusted], small[other], curves, known)).any():
                 sources[other] = _repaired(sources[other], sources[trusted], moved, curves)
                 small[other] = _reduced(sources[other])
     return sources
@@ -88,7 +89,11 @@ def _contradiction(trusted: Array, other: Array, curves: list[Array], known: Arr
     excess = [
         np.maximum(_applied(curve, low, (0, None)) - own, own - _applied(curve, high, (None, 1))) - SLACK
         for curve, own, low, high in zip(
-            curves, other, window_min(trusted, 3) - SLACK, window_max(trusted, 3) + SLACK, strict=True
+            curves,
+            other,
+            np.minimum(window_min(trusted, 3) - SLACK, STRAIGHT),
+            window_max(trusted, 3) + SLACK,
+            strict=True,
         )
     ]
     doubt = np.max(excess, axis=0) * known

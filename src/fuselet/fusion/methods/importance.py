@@ -27,6 +27,10 @@ class WithImportance(Hybrid):
     def rule(self) -> Rule:
         return _MeasuringGamma(self.weights.rule or Rule())
 
+    @property
+    def aligns_other_sizes(self) -> bool:
+        return True
+
     def prepare(self, images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
         return with_background(images, align, history)
 

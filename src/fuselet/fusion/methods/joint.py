@@ -7,6 +7,7 @@ import numpy as np
 
 from fuselet.engine.method import Method
 from fuselet.fusion.methods.activities import FAINT, ByLevel, relative_to_mean, steadied_activities
+from fuselet.fusion.methods.halos import remove_halos
 from fuselet.image import Array, Shape
 from fuselet.image.filters import blurred, resized
 from fuselet.propagation import propagate
@@ -74,14 +75,24 @@ class Joint(Linked):
         detail = {level: noise.discounted(values, level) for level, values in found.items()}
         excess, lowpass = noise.excess(), self.lowpass(survey, detail)
         weights = self.decide(relative_to_mean(detail, found, survey.history), survey)
-        return Plan(lowpass, {}, weights, excess.gains(found, survey.grid), 3 * float(excess.sigma.max()))
+        return Plan(
+            lowpass,
+            {"finest": found[1], "signal": detail[1]},
+            weights,
+            excess.gains(found, survey.grid),
+            3 * float(excess.sigma.max()),
+        )
 
     def lowpass(self, survey: Survey, detail: ByLevel) -> Array:
         # The inside of a glare has no detail. Without its brightness as evidence, it turns into a dark hole.
         picture = survey.base
         bright = blurred(np.maximum(picture - blurred(picture, SURROUND), 0), 1)
         usual = survey.history.number("prominence", float(bright.mean())) + FAINT
-        return shares(np.square(regional(detail, picture.shape[1:], survey.history) + self.prominence / usual * bright))
+        evidence = regional(detail, picture.shape[1:], survey.history) + self.prominence / usual * bright
+        return blurred(shares(np.square(evidence)), 3)
+
+    def finish(self, survey: Survey, plan: Plan, base: Array, change: Array) -> None:
+        remove_halos(survey.lowpasses[survey.grid], base, change[0])
 
 
 def favouring(weights: Array, source: int, share: Array) -> Array:

@@ -1,169 +1,168 @@
-"""Infrared with visible light, keeping warm things plain to see."""
+"""Infrared with visible light: the visible picture where it is good, `joint` elsewhere, and warm things tinted."""
 
-import math
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePath
+from typing import Any
 
-import cv2
 import numpy as np
 
 from fuselet.engine.method import Align
-from fuselet.errors import InputError, require_whole_number
+from fuselet.errors import InputError
 from fuselet.fusion.methods.activities import FAINT
-from fuselet.fusion.methods.display import display_blank, display_units, with_neutral_gaps
+from fuselet.fusion.methods.display import display_blank, display_units
+from fuselet.fusion.methods.halos import coarsened
+from fuselet.fusion.methods.infrared import continued, infrared_among, reading_of, resized_to, stretched
 from fuselet.fusion.methods.joint import Joint, favouring
-from fuselet.image import Array, Image, Units, Window
-from fuselet.image.filters import blurred, inpainted, pooled, quantile, resized, window_max
-from fuselet.image.lazy import derived, mapped, subsampled
-from fuselet.image.luminance import read_planes
-from fuselet.image.samples import as_type, luminance_shares, opacity_of
+from fuselet.fusion.methods.warmth import excess_heat
+from fuselet.image import Array, Image, Units
+from fuselet.image.filters import blurred, pooled, quantile, resized, window_max
+from fuselet.image.lazy import mapped, subsampled
+from fuselet.image.samples import RGB
 from fuselet.image.units import in_units
-from fuselet.image.warping import stretching, warped
-from fuselet.image.windows import strips
-from fuselet.rules import Plan, Survey
+from fuselet.rules import Plan, Survey, shares
 from fuselet.rules.arithmetic import ramp
 from fuselet.rules.history import History
-from fuselet.rules.parameters import Count, Number, parameter, unit_sum
+from fuselet.rules.parameters import SWITCH, Count, Number, parameter, unit_sum
 
-INFRARED_WORDS = frozenset(["ir", "infrared", "inf", "thermal", "lwir", "mwir", "tir"])
 INFRARED_SPAN = 0.8  # of the display's range, so that the scenery does not outweigh the visible picture's
-ASPECT_TOLERANCE = 0.08  # lets 5:4 and 4:3 sensors share a field of view
-HOTTEST = 0.995  # the quantile of local contrast that thresholds are relative to
-LEAST_CONTRAST = 0.02  # below this nothing stands out, and the hottest spots are only noise
-BRIGHT = 0.68
-GAINS = (1.3, 3.5)  # limits of the gain on a target's contrast
+PLAIN = 2.5  # times the least excess of heat that counts
+GRADES = (-4, 9)  # likewise: the tint is then half as deep as it can be, and hotter things get the rest
+DARK = (0.25, 0.12)  # from well enough lit to too dark
+DUSK = (0.35, 0.24)  # the same for the median of the whole picture
+BLIND = (1, 2.5)  # the infrared's detail over the visible's
+ORANGE = (0.32, -0.36)  # red and blue, less the luminance
+VIVID = (0.35, 0.8)  # the luminances that can hold that colour
+BRIGHT = 0.68  # ground on which, untinted, nothing brighter can be seen
 
 
 @unit_sum
 @dataclass(frozen=True)
 class Thermal(Joint):
-    """`joint`, with what is warmer than its surroundings drawn over the result."""
-
-    infrared: int = parameter(0, Count(0, 1000))
-    """Which source it is, from 0. At 0 it is told by its name and looks, and failing that is the first."""
-    threshold: float = parameter(0.85, Number(0.01, 10))
-    """The contrast that marks a target, relative to the scene's hottest half percent."""
+    infrared: int | None = parameter(None, Count(0, 1000))
+    """Which source it is, from 0. By default it is told by its name and looks, and failing that is the first."""
+    black_hot: bool = parameter(False, SWITCH)
+    tint: bool = parameter(True, SWITCH)
+    """Warm things are orange, if the visible picture has three channels. Otherwise they are bright."""
+    warmth: float = parameter(0.135, Number(0.01, 10))
+    """By how much a thing must be warmer than the ground and than most of the scene, as a share of its spread."""
     contrast: float = parameter(0.35, Number(0, 1))
-    """How much brighter than their surroundings targets are drawn."""
+    """How much brighter than their surroundings untinted things are drawn."""
 
     def reference(self, images: Sequence[Image]) -> int:
         return int(len(images) > 1 and self._infrared(images) == 0)
 
     def prepare(self, images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
         """The result has the visible picture's size, and is 8-bit if that is, and otherwise 16-bit."""
-        index = history.once("infrared", lambda: self._infrared(images))
+        index, reading = self._recognised(images, history.once("infrared", list))
         visible = [k for k in range(len(images)) if k != index] or [index]
-        infrared, units = _stretched(images[index])
+        if reading:
+            readable = replace(images[index], pixels=mapped(reading, images[index].pixels), statistics=None)
+        infrared, units = stretched(readable if reading else images[index])
         units = history.units("infrared", units)
-        margin = units.span * (1 / INFRARED_SPAN - 1) / 2
+        ends = units.black - (margin := units.span * (1 / INFRARED_SPAN - 1) / 2), units.white + margin
         scales = [history.units(f"visible {k}", display_units(images[k])) for k in visible if k != index]
-        scales.insert(index, Units(units.black - margin, units.white + margin))
+        scales.insert(index, Units(*ends[:: -1 if self.black_hot else 1]))
         placed = list(align([*images[:index], infrared, *images[index + 1 :]]))
-        placed[index] = _resized_to(placed[index], placed[visible[0]])
-        if infrared.mask is None and placed[index].mask is not None:
-            placed[index] = _continued(placed[index])
-        return in_units(placed, scales), display_blank(placed, [images[k] for k in visible])
+        placed[index] = resized_to(placed[index], placed[visible[0]])
+        view = placed[index].mask
+        if infrared.mask is None and view is not None:
+            placed[index] = continued(placed[index])
+        sources, model = in_units(placed, scales), placed[visible[0]]
+        sources[index] = replace(sources[index], mask=view)
+        if self.tint and model.channels == 3 and model.meaning.rgb:  # even if it is grey, as by night
+            sources[visible[0]] = sources[visible[0]].with_meaning(luminance=RGB)
+        return sources, display_blank(placed, [images[k] for k in visible])
 
     def plan(self, survey: Survey) -> Plan:
-        infrared = survey.roles.index("infrared") if "infrared" in survey.roles else self._named(len(survey.roles))
-        plan, heat = super().plan(survey), survey.picture(survey.grid)[infrared]
+        infrared = survey.roles.index("infrared") if "infrared" in survey.roles else self._named(len(survey.roles)) or 0
+        plan, pictures = super().plan(survey), survey.picture(survey.grid)
         assert plan.weights and plan.lowpass is not None
-        spots, warmth = (heat - blurred(heat, survey.cells(sigma)) for sigma in (10, 20))
-        spot_scale, scale = (
-            survey.history.number(name, max(quantile(values, HOTTEST), LEAST_CONTRAST))
-            for name, values in (("spots", spots), ("warmth", warmth))
+        if len(pictures) == 1:
+            return plan
+        heat = survey.history.map("heat", pictures[infrared])
+        excess, (dark, blind, glare) = (
+            excess_heat(survey, heat, infrared, self.warmth),
+            _failings(survey, pictures, infrared),
         )
-        # A face or an engine marks a target, and the cooler body around it belongs to it.
-        cores = ramp(
-            survey.history.map("spots", spots), self.threshold * spot_scale, (self.threshold + 0.3) * spot_scale
-        )
-        near = blurred(window_max(cores, 2 * round(survey.cells(9)) + 1), survey.cells(4.5))
-        hot = ramp(survey.history.map("warmth", warmth), 0.3 * scale, 0.7 * scale) * np.minimum(1.5 * near, 1)
-        drawn = warmth * float(np.clip(self.contrast / scale, *GAINS))
+        warm = ramp(excess, 1, PLAIN)
 
-        # Glare and snow are toned down, without a dip, to leave room for something brighter.
-        glare = 0.35 * ramp(blurred(np.delete(survey.base, infrared, axis=0).max(axis=0, initial=0), 1.5), 0.4, 1)
-        fine = {survey.grid: favouring(plan.weights[survey.grid], infrared, hot)}
-        lowpass = favouring(plan.lowpass, infrared, glare)
-        notes = {"hot": hot, "drawn": drawn}
-        return replace(plan, lowpass=lowpass, notes=notes, weights={**plan.weights, **fine}, overshoot=None)
+        def limited(weights: Array, need: Array) -> Array:
+            share, others = (
+                weights[infrared] * resized(need, weights.shape[1:]),
+                shares(np.delete(weights, infrared, 0)),
+            )
+            return favouring(np.insert(others, infrared, 0, axis=0), infrared, share)
+
+        weights = {level: limited(own, np.maximum(dark, blind)) for level, own in plan.weights.items()}
+        # Where the infrared's finest detail is only noise, which stretching has raised, the visible's serves.
+        signal = np.square(plan.notes["signal"][infrared] / (plan.notes["finest"][infrared] + FAINT))
+        weights[survey.grid] = limited(favouring(weights[survey.grid], infrared, warm / 2), signal)
+        lowpass = favouring(limited(plan.lowpass, dark), infrared, resized(glare, plan.lowpass.shape[1:]))
+        notes = {"warm": warm, "heat": heat, "excess": excess}
+        return replace(
+            plan,
+            lowpass=lowpass,
+            notes=notes,
+            weights=weights,
+            overshoot=None,
+            recolours=self.tint and bool(warm.any()),
+        )
 
     def finish(self, survey: Survey, plan: Plan, base: Array, change: Array) -> None:
-        hot, drawn = plan.notes["hot"], plan.notes["drawn"]
-        gain, cool = 2.0 ** (survey.grid - 1), 1 + FAINT - hot
-        fused = pooled(base, 1) + pooled(change[0], 1)
-        surroundings = blurred(fused * cool, survey.cells(12)) / blurred(cool, survey.cells(12))
-        # White on white would not show, so bright ground is shaded a little around a target.
-        shade = blurred(
-            window_max(hot * np.maximum(surroundings - gain * BRIGHT, 0), 2 * round(survey.cells(20)) + 1),
-            survey.cells(16),
-        )
-        change[0] += resized(hot * (surroundings + gain * drawn - fused) - shade, base.shape)
+        super().finish(survey, plan, base, change)
+        if not np.any(plan.notes.get("warm")):
+            return
+        warm, heat, gain = plan.notes["warm"], plan.notes["heat"], 2.0 ** (survey.grid - 1)
+        fused = pooled(base + change[0], 1) / gain
+        if self.tint and len(change) == 3:
+            graded = warm * ramp(plan.notes["excess"], *GRADES)
+            lift = 0.8 * graded * (np.minimum(np.maximum(heat, fused), VIVID[1]) - fused)
+            strength = np.minimum(graded, (fused + lift) / VIVID[0] * warm)
+            steps = [lift, *(strength * own for own in ORANGE)]
+        else:
+            cool = 1 + FAINT - warm
+            ground, usual = blurred(np.stack([fused, heat]) * cool, survey.cells(12)) / blurred(cool, survey.cells(12))
+            # White on white would not show, so bright ground is shaded a little around a warm thing.
+            shade = window_max(warm * np.maximum(ground - BRIGHT, 0), 2 * round(survey.cells(20)) + 1)
+            steps = [
+                warm * (ground + np.maximum(heat - usual, self.contrast) - fused) - blurred(shade, survey.cells(16))
+            ]
+        for plane, step in zip(change, steps, strict=False):
+            plane += resized(step * np.float32(gain), base.shape)
+
+    def _recognised(self, images: Sequence[Image], known: list[Any]) -> tuple[int, Callable[[Array], Array] | None]:
+        """A video keeps to what its first frames showed, but blank ones show nothing."""
+        if known:
+            return known[0]
+        found = (index := self._infrared(images)), reading_of(images[index])
+        if all(np.ptp(subsampled(image.pixels, 1 + max(image.shape) // 48)) != 0 for image in images):
+            known.append(found)
+        return found
 
     def _infrared(self, images: Sequence[Image]) -> int:
-        return self._named(len(images)) or _infrared_among(images)
+        named = self._named(len(images))
+        return infrared_among(images) if named is None else named
 
-    def _named(self, count: int) -> int:
-        return require_whole_number("infrared", self.infrared, 0, count - 1)
-
-
-def _infrared_among(images: Sequence[Image]) -> int:
-    """Named so, or else grey, of fewer pixels, of more bits, or the first: the earliest clue that tells them apart."""
-
-    def clues(k: int) -> tuple[bool, bool, int, int]:
-        image, path = images[k], PurePath(images[k].name.lower())
-        is_named = bool({*re.findall("[a-z]+", path.stem), path.parent.name} & INFRARED_WORDS)
-        return is_named, image.is_grey, -math.prod(image.shape), image.dtype.itemsize
-
-    return max(range(len(images)), key=clues)
+    def _named(self, count: int) -> int | None:
+        if self.infrared is not None and self.infrared >= count:  # in words that suit counting from 0 or 1
+            raise InputError(f"the infrared source is past the last of the {count} pictures")
+        return self.infrared
 
 
-def _stretched(image: Image) -> tuple[Image, Units]:
-    """An infrared picture in one channel, and its range, both without dead and hot pixels."""
-
-    def in_grey(pixels: Array) -> Array:
-        if image.is_grey:
-            return pixels[..., :1].astype(
-                np.uint8 if pixels.dtype == np.uint8 else np.float32, "C", copy=pixels.dtype != np.uint8
-            )
-        grey = np.empty(pixels.shape[:2], np.float32)
-        colour = Image(pixels).with_meaning(luminance=luminance_shares(image.channels)).normalised(Units(0, 1))
-        read_planes(colour, Window.whole(grey.shape), grey)
-        return grey[..., None]
-
-    grey = with_neutral_gaps(image, in_grey)
-    ends = [cv2.minMaxLoc(cv2.medianBlur(grey[strip.slices], 3))[:2] for strip in strips(image.shape, 1 << 22)]
-    low, high = float(np.min(ends)), float(np.max(ends))
-    if grey.dtype != np.uint8:  # and therefore a copy
-        grey = mapped(lambda own: np.clip(own, low - (high - low) / 8, high + (high - low) / 8, out=own), grey)
-    mask = None if image.mask is None else mapped(lambda own: (own > 0).all(axis=2, keepdims=True), image.mask)
-    units = Units(low, high) if high > low else Units(low - 1, high + 1)
-    return replace(image, pixels=grey, mask=mask).with_meaning(role="infrared"), units
-
-
-def _continued(image: Image) -> Image:
-    """Smoothly, beyond its view. Filled from the visible picture, as gaps are, it would show bright things as warm."""
-    step = max(max(image.shape) // 192, 1)
-    values, known = (subsampled(own, step)[..., 0].astype(np.float32) for own in (image.pixels, image.mask))
-    known = (known > 0).astype(np.float32)
-    smooth = blurred(inpainted(values, known), 3)[..., None]
-    warp, mask = stretching(image.shape, known.shape), image.mask
-    assert mask is not None
-
-    def read(window: Window) -> Array:
-        beyond = warped(smooth, warp, window, cv2.INTER_LINEAR)
-        return as_type(beyond + opacity_of(mask[window.slices]) * (image.pixels[window.slices] - beyond), image.dtype)
-
-    return replace(image, pixels=derived(read, image.pixels.shape, image.dtype, [image.pixels]), mask=None)
-
-
-def _resized_to(image: Image, model: Image) -> Image:
-    (height, width), (own_height, own_width) = model.shape, image.shape
-    if abs(np.log(own_width * height / (own_height * width))) > ASPECT_TOLERANCE:
-        raise InputError(
-            f"{image.name} is {own_width}×{own_height} pixels and {model.name} {width}×{height}, so they cannot "
-            "have the same field of view; crop them to one shape, or align them"
-        )
-    return image if image.shape == model.shape else image.resized(model.shape)
+def _failings(survey: Survey, pictures: Array, infrared: int) -> Array:
+    """From 0 to 1: where the visible picture is dark; lacks the infrared's detail, as in smoke; and glares too."""
+    like, activity = pictures.shape[1:], survey.activities[min(2, survey.levels)]
+    maps = np.stack(
+        [np.delete(pictures, infrared, 0).max(axis=0), np.delete(activity, infrared, 0).max(axis=0), activity[infrared]]
+    )
+    maps = survey.history.map("failings", coarsened(maps, like))
+    found = quantile(maps[0], 0.5), float(maps[2].mean())
+    middle, usual = map(survey.history.number, ("median light", "infrared detail"), found)
+    # One strong edge, such as the skyline, does not make a region detailed.
+    light, seen, felt = blurred(
+        np.minimum(maps, np.array([[[1]], [[1]], [[3 * usual]]], np.float32)), np.sqrt(maps[0].size) / 30
+    )
+    blind = ramp(felt / (seen + usual / 3 + FAINT), *BLIND)
+    return np.stack(
+        [np.maximum(ramp(light, *DARK), ramp(np.array(middle), *DUSK)), blind, blind * ramp(light, 0.7, 0.95) / 3]
+    ).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Which frame of a focus stack is sharp where."""
