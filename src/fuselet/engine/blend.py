@@ -65,9 +65,8 @@ class Blend:
             and len(self.coarser) < len(base := sources[self.base].meaning.luminance)
             and any(base[1:])
         ):
-            self.coarser = np.concatenate(
-                [self.coarser, np.zeros((len(base) - 1, *self.coarser.shape[1:]), np.float32)]
-            )
+            self.coarser, luminance = np.zeros((len(base), *self.coarser.shape[1:]), np.float32), self.coarser[0]
+            self.coarser[0] = luminance
         method.finish(survey, self.plan, self.luminance.lowpasses[layout.grid][self.base], self.coarser)
         self.fine_factors, colours = self._fine_factors(), self.plan.colours
         self.mixed = (chroma, chroma.factors(colours, None)) if chroma and colours is not None else None
@@ -165,7 +164,10 @@ class Blend:
 
     def _expand(self, cells: Window, luminance: Patch | None) -> Patch:
         """The fine levels when one smooth map weighs them all: their subbands add up to the image less its low-pass."""
-        change = expanded(self.layout, self.coarser, cells)
+        coarser, used = self.coarser, self.layout.synthesis_windows(self.layout.stages[0], cells)[1][self.layout.grid]
+        if len(self.terms) == 1 and not Patch(coarser[1:]).crop(used.finer(2)).any():  # nothing here is recoloured
+            coarser = coarser[:1]
+        change = expanded(self.layout, coarser, cells)
         factors = [self._sampled(maps, 0, change.window) for maps in self.fine_factors]
         for (term, own), pixels, factor in zip(self._by_term(change), (luminance, None), cycle(factors), strict=False):
             add_weighted(own, term.planes.detail(cells, pixels), factor)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from fuselet.image import Array, Shape
-from fuselet.image.filters import blurred, resized
+from fuselet.image.filters import blurred, each_map, halved
 
 MOST_CELLS = 12_000  # halos are as wide as the coarse levels, which grow with the picture
 REACH = 0.4  # of the picture's size: how far a correction spreads
@@ -15,7 +15,9 @@ def coarsened(maps: Array, like: Shape) -> Array:
     """For maps of the same ground as cells of that shape: on a grid that suits `integrated`."""
     factor = 2 * max(np.sqrt(like[0] * like[1] / MOST_CELLS), 1)
     rows, columns = (2 * cv2.getOptimalDFTSize(max(int(side / factor), 1)) for side in like)
-    return blurred(resized(maps, (rows, columns)), 0.7)
+    while maps.shape[-2] >= 2 * rows and maps.shape[-1] >= 2 * columns:  # far quicker than averaging by any other ratio
+        maps = halved(maps)
+    return blurred(each_map(lambda one, out: cv2.resize(one, (columns, rows), out), maps, (rows, columns)), 0.7)
 
 
 def slopes_of(maps: Array) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cv2
 import numpy as np
 
 from fuselet.engine.method import Align
@@ -14,7 +15,7 @@ from fuselet.fusion.methods.halos import coarsened
 from fuselet.fusion.methods.infrared import continued, infrared_among, reading_of, resized_to, stretched
 from fuselet.fusion.methods.joint import Joint, favouring
 from fuselet.fusion.methods.warmth import excess_heat
-from fuselet.image import Array, Image, Units
+from fuselet.image import Array, Image, Patch, Units, Window
 from fuselet.image.filters import blurred, pooled, quantile, resized, window_max
 from fuselet.image.lazy import mapped, subsampled
 from fuselet.image.samples import RGB
@@ -33,6 +34,7 @@ BLIND = (1, 2.5)  # the infrared's detail over the visible's
 ORANGE = (0.32, -0.36)  # red and blue, less the luminance
 VIVID = (0.35, 0.8)  # the luminances that can hold that colour
 BRIGHT = 0.68  # ground on which, untinted, nothing brighter can be seen
+SHADED = 80  # pixels: how far the shade on such ground reaches
 
 
 @unit_sum
@@ -112,23 +114,23 @@ class Thermal(Joint):
         super().finish(survey, plan, base, change)
         if not np.any(plan.notes.get("warm")):
             return
-        warm, heat, gain = plan.notes["warm"], plan.notes["heat"], 2.0 ** (survey.grid - 1)
-        fused = pooled(base + change[0], 1) / gain
-        if self.tint and len(change) == 3:
-            graded = warm * ramp(plan.notes["excess"], *GRADES)
-            lift = 0.8 * graded * (np.minimum(np.maximum(heat, fused), VIVID[1]) - fused)
-            strength = np.minimum(graded, (fused + lift) / VIVID[0] * warm)
-            steps = [lift, *(strength * own for own in ORANGE)]
-        else:
-            cool = 1 + FAINT - warm
-            ground, usual = blurred(np.stack([fused, heat]) * cool, survey.cells(12)) / blurred(cool, survey.cells(12))
-            # White on white would not show, so bright ground is shaded a little around a warm thing.
-            shade = window_max(warm * np.maximum(ground - BRIGHT, 0), 2 * round(survey.cells(20)) + 1)
-            steps = [
-                warm * (ground + np.maximum(heat - usual, self.contrast) - fused) - blurred(shade, survey.cells(16))
-            ]
-        for plane, step in zip(change, steps, strict=False):
-            plane += resized(step * np.float32(gain), base.shape)
+        is_tinted, gain = self.tint and len(change) == 3, 2.0 ** (survey.grid - 1)
+        left, top, width, height = cv2.boundingRect((plan.notes["warm"] > 0).view(np.uint8))
+        cells = Window(top, top + height, left, left + width)
+        cells = cells.grown(1 if is_tinted else round(survey.cells(SHADED)), plan.notes["warm"].shape)
+        warm, heat, excess = (plan.notes[name][cells.slices] for name in ("warm", "heat", "excess"))
+        planes = Patch(change).crop(cells.finer(2))
+        fused = (pooled(base[cells.finer(2).slices], 1) + pooled(planes[0], 1)) / gain
+        steps = _tinted(warm, heat, excess, fused) if is_tinted else [self._brightened(survey, warm, heat, fused)]
+        for plane, step in zip(planes, steps, strict=False):
+            plane += resized(step * np.float32(gain), plane.shape)
+
+    def _brightened(self, survey: Survey, warm: Array, heat: Array, fused: Array) -> Array:
+        cool = 1 + FAINT - warm
+        ground, usual = blurred(np.stack([fused, heat]) * cool, survey.cells(12)) / blurred(cool, survey.cells(12))
+        # White on white would not show, so bright ground is shaded a little around a warm thing.
+        shade = window_max(warm * np.maximum(ground - BRIGHT, 0), 2 * round(survey.cells(20)) + 1)
+        return warm * (ground + np.maximum(heat - usual, self.contrast) - fused) - blurred(shade, survey.cells(16))
 
     def _recognised(self, images: Sequence[Image], known: list[Any]) -> tuple[int, Callable[[Array], Array] | None]:
         """A video keeps to what its first frames showed, but blank ones show nothing."""
@@ -147,6 +149,14 @@ class Thermal(Joint):
         if self.infrared is not None and self.infrared >= count:  # in words that suit counting from 0 or 1
             raise InputError(f"the infrared source is past the last of the {count} pictures")
         return self.infrared
+
+
+def _tinted(warm: Array, heat: Array, excess: Array, fused: Array) -> list[Array]:
+    """The change of the luminance and of each chroma plane."""
+    graded = warm * ramp(excess, *GRADES)
+    lift = 0.8 * graded * (np.minimum(np.maximum(heat, fused), VIVID[1]) - fused)
+    strength = np.minimum(graded, (fused + lift) / VIVID[0] * warm)
+    return [lift, *(strength * own for own in ORANGE)]
 
 
 def _failings(survey: Survey, pictures: Array, infrared: int) -> Array:

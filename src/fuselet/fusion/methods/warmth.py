@@ -4,7 +4,7 @@ import numpy as np
 
 from fuselet.fusion.methods.activities import FAINT
 from fuselet.image import Array, Image
-from fuselet.image.filters import quantile, window_max, window_min
+from fuselet.image.filters import doubled, halved, quantile, window_max, window_min
 from fuselet.image.lazy import subsampled
 from fuselet.image.samples import opacity_of
 from fuselet.rules import Survey
@@ -13,7 +13,7 @@ QUANTILES = (0.15, 0.4, 0.65, 0.9)  # of the scene's heat. Warm is beyond the la
 FENCE = 4  # times the range from the first to the third: what lies further out is not scenery
 GROUND, SMALL = 1 / 4, 1 / 20  # of the shorter side: the width of sunlit ground, and of a distant person
 NOISE, LEVELS = 2, 5  # the least excess, in units of the finest activity, and in the levels of an 8-bit picture
-SAMPLES = 5000
+SAMPLES, WIDEST = 5000, 35  # cells
 
 
 def excess_heat(survey: Survey, heat: Array, infrared: int, least: float) -> Array:
@@ -49,4 +49,6 @@ def _seen_by(source: Image, shape: tuple[int, ...], cell: int) -> Array:
 def _opened(heat: Array, share: float) -> Array:
     """Without the warm things that are narrower than a share of the shorter side."""
     side = 2 * int(share * min(heat.shape) / 2) + 3
+    if side > WIDEST:  # the ground is smooth, and so is as well found on larger cells
+        return doubled(_opened(halved(heat), share), heat.shape)
     return window_max(window_min(heat, side), side)
