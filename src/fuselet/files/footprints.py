@@ -14,6 +14,7 @@ from fuselet.formats.segments import KEPT_BYTES
 from fuselet.formats.writing import JPEG, PNG, TIFF, format_of
 from fuselet.fusion.job import FusionJob
 from fuselet.fusion.methods.focus.cues import BANDS
+from fuselet.fusion.methods.halos import MOST_CELLS
 from fuselet.image import Image, Stored
 from fuselet.image.gaps import FADE
 from fuselet.image.lazy import DERIVED_TILE, TILE
@@ -79,6 +80,7 @@ def _fusion(job: Any, images: Sequence[Image], by_window: bool, threads: int, wr
     # Luminance; each source's difference from the base in every channel; the plan's maps; and the result's change.
     planning = plane * (count * (5.4 if rule else 12) + 5.4 * channels * (count - 0.5) + 5 * channels + 4)
     blending = planning - (0 if rule else 9 * plane * count)
+    planning += 0 if rule else 6 * FLOAT * count * min(MOST_CELLS, plane // FLOAT)  # the sources' slopes
     margin = 8 + 2 * ((rule.reach or 0) if rule else 0)
     rows, columns = (side + margin for side in layout.tiles(layout.stages[0], rule.reach if rule else 0)[-1].shape)
     each = RULE_FLOATS.get(type(rule), 50) if rule else 4

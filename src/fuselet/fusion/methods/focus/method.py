@@ -80,16 +80,18 @@ class Focus(Checked, Method):
         fine += support
         for own in coarse:
             own += (support := halved(support))
+        del support
         mix, priors, scales = fine[0], fine[1], [fine[2], *coarse]
         floor, hardness = float(FLOOR * cues.noise**2), np.float32(NAT / self.softness)
 
         def weigh(own: Array) -> None:
             own -= own.max(axis=0)
-            np.exp(np.maximum(own * hardness, np.float32(-25), out=own), out=own)
+            own *= hardness
+            np.exp(np.maximum(own, np.float32(-25), out=own), out=own)
             if own is priors:
                 own *= _could_win(own, cues.activities, floor)
             else:
-                np.maximum(own - _least_weight(own, cues), 0, out=own)
+                _drop_small_shares(own, cues)
                 own /= own.sum(axis=0)
 
         workers.map(weigh, [priors, mix, *scales])
@@ -109,18 +111,21 @@ def agreed(evidence: Array, price: float, iterations: int, workers: Workers) -> 
     return beliefs
 
 
-def _least_weight(weights: Array, cues: Cues) -> Array:
+def _drop_small_shares(weights: Array, cues: Cues) -> None:
     """A small share of a frame lowers the noise, but if that frame is far brighter than the leading one, it glows."""
     light = cues.means[:, 0]
     while light.shape != weights.shape:
         light = halved(light)
-    glow = window_max(light - np.take_along_axis(light, weights.argmax(axis=0)[None], 0), 3)
-    return np.clip(glow / (GLOW * cues.noise), OUTWEIGHED, MINOR)
+    leading = np.max(light, axis=0, where=weights == 1, initial=-np.inf)
+    for own, weight in zip(light, weights, strict=True):
+        weight -= np.clip(window_max(own - leading, 3) / (GLOW * cues.noise), OUTWEIGHED, MINOR)
+    np.maximum(weights, 0, out=weights)
 
 
 def _could_win(priors: Array, activities: Array, floor: float) -> Array:
     """False for frames that are outweighed, even if their power lies in an orientation that the others lack."""
     strength = np.square(activities[:, 1])
     strength += np.float32(floor)
-    strength *= strength * priors
+    strength *= strength
+    strength *= priors
     return strength > OUTWEIGHED * strength.max(axis=0)

@@ -47,12 +47,13 @@ def evidence(cues: Cues, workers: Workers) -> tuple[Array, list[Array]]:
     below, coarse = list[list[Array]](), list[Array]()
     for step in range(1, STEPS + 1):
         states = workers.map(halved, states) if below else states
-        states = workers.map(partial(_down, step, reduce(np.maximum, states)), states)
+        workers.map(partial(_down, step, reduce(np.maximum, states)), states)
         below.append(states)
     for step in range(STEPS, 0, -1):
         if step < STEPS:
             best = doubled(reduce(np.maximum, states), below[-1][0].shape[1:])
-            states = workers.map(partial(_up, step, best), list(zip(states, below[-1], strict=True)))
+            workers.map(partial(_up, step, best), list(zip(states, below[-1], strict=True)))
+            states = below[-1]
         coarse.insert(0, np.concatenate(workers.map(partial(_layer, f"head{step}"), states)))
         below.pop()
     fine, best = np.empty((HEADS, len(cues), *shape), np.float32), reduce(np.maximum, states)
@@ -70,12 +71,13 @@ def evidence(cues: Cues, workers: Workers) -> tuple[Array, list[Array]]:
     return fine, coarse
 
 
-def _down(step: int, best: Array, own: Array) -> Array:
-    return _layer(f"down{step}", own, smoothed(own), best)
+def _down(step: int, best: Array, own: Array) -> None:
+    own[:] = _layer(f"down{step}", own, smoothed(own), best)
 
 
-def _up(step: int, best: Array, coarser_and_own: tuple[Array, Array]) -> Array:
-    return _layer(f"up{step}", doubled(coarser_and_own[0], best.shape[1:]), coarser_and_own[1], best)
+def _up(step: int, best: Array, coarser_and_own: tuple[Array, Array]) -> None:
+    coarser, own = coarser_and_own
+    own[:] = _layer(f"up{step}", doubled(coarser, best.shape[1:]), own, best)
 
 
 def _layer(name: str, *inputs: Array) -> Array:
