@@ -97,3 +97,8 @@ def test_a_stroke_changes_nothing_where_its_frame_does_not_reach():
     strokes = np.full_like(plain.depth, np.nan)
     strokes[:40] = 2
     assert difference(fuselet.stack(frames, crop=False, retouch=strokes), plain.image)[:6].max() == 0
+
+
+def test_a_map_of_nearly_the_same_crop_is_centred_if_it_has_no_pattern_to_go_by():
+    given = np.where(box(), np.float32(5), np.nan)
+    np.testing.assert_array_equal(*(fuselet.stack(FRAMES, False, retouch=own) for own in (given, given[:-1])))

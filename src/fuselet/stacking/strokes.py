@@ -18,6 +18,7 @@ from fuselet.stacking.heights import coloured, palette
 ROUNDING, LOSSY = 2, 24  # a colour's error in a lossless file, and in a JPEG
 EXACT, ROUGH = 0.01, 0.75  # frames by which untouched places differ: in this very map, and in another of the stack
 SAME_STACK = 0.25  # the correlation of two maps' patterns, or half that of their values
+SAME_CROP = 0.005  # of the size: a map so near the result's is centred on it, if its pattern says nothing
 FRAYED = 17  # pixels
 SAMPLES, MOST_BRUSHES = 4000, 32
 
@@ -46,14 +47,17 @@ def recropped(painted: Array, heights: Pixels, window: Window, count: int, name:
         _, best, _, (left, top) = cv2.minMaxLoc(scores)
         under = whole[top : top + own.shape[0], left : left + own.shape[1]]
         best = max(best, float(cv2.matchTemplate(under, np.nan_to_num(own), cv2.TM_CCOEFF_NORMED).max()) / 2)
-    if best < SAME_STACK:
+    corner, excess = (left * step - window.left, top * step - window.top), np.subtract(window.shape, painted.shape[:2])
+    if best < SAME_STACK and own.shape[2] == whole.shape[2] and (np.abs(excess) <= SAME_CROP * max(window.shape)).all():
+        corner = excess[1] // 2, excess[0] // 2
+    elif best < SAME_STACK:
         raise InputError(
             f"{name} is {painted.shape[1]}×{painted.shape[0]} pixels, but the result is "
             f"{window.shape[1]}×{window.shape[0]}; paint on the depth map of this stack, made with the same options"
         )
     solid = np.dstack([painted, np.full_like(painted[..., :1], 255)]) if painted.shape[2] == 3 else painted
     untouched = (np.nan if painted.dtype.kind == "f" else 0,) * 4
-    moved = shifting(left * step - window.left, top * step - window.top)[:2]
+    moved = shifting(*corner)[:2]
     return cv2.warpAffine(solid, moved, window.shape[::-1], flags=cv2.INTER_NEAREST, borderValue=untouched)
 
 
