@@ -78,7 +78,7 @@ def _in_floats(painted: Array, heights: Array, count: int) -> Strokes:
     elif _is_todays(gaps <= EXACT, there & (_steps(heights) > EXACT)):
         changed = _without_holes(gaps > EXACT, steps <= EXACT)
     else:
-        changed = _without_holes(_plateaus(gaps > ROUGH, steps <= EXACT, _is_abrupt(values, ROUGH)) > 0, steps <= EXACT)
+        changed = _without_holes(_plateaus(there, steps <= EXACT, _is_abrupt(values, ROUGH)) > 0, steps <= EXACT)
     frames = np.where(changed & there, np.clip(np.rint(values), 0, count - 1), -1).astype(np.int32)
     return Strokes(frames, (frames >= 0) * np.uint8(255))
 
@@ -98,23 +98,26 @@ def _in_colours(painted: Array, exported: Array, count: int) -> Strokes:
         is_mixed = np.zeros_like(there)
         is_mixed[differs] = _nearest(colours[differs])[1] > 0
         changed = (
-            _without_holes(_plateaus(differs, steps == 0, is_mixed | _is_abrupt(colours, LOSSY)) > 0, steps == 0)
-            & there
+            _without_holes(_plateaus(there, steps == 0, is_mixed | _is_abrupt(colours, LOSSY)) > 0, steps == 0) & there
         )
         entries = _nearest(colours[changed])[0]
-    else:  # JPEG frays a stroke's rim, so each takes its usual colour
-        labels = window_max(_plateaus(differs, steps <= LOSSY // 2, steps > LOSSY).astype(np.float32), FRAYED)
-        changed = differs & (labels > 0)
-        which, entries = np.unique(labels[changed], return_inverse=True)[1], _nearest(colours[changed])[0]
-        entries = (
-            np.bincount(256 * which + entries, minlength=256 * (which.max(initial=0) + 1))
-            .reshape(-1, 256)
-            .argmax(axis=1)[which]
-        )
-        shares = _mixture(exported[changed].astype(np.float32), colours[changed], palette()[entries])[0].round()
+    else:
+        changed, entries, shares = _in_lossy_colours(colours, exported, differs, steps)
     frames, opacity = np.full(changed.shape, -1, np.int32), np.zeros(changed.shape, np.uint8)
     frames[changed], opacity[changed] = np.rint(entries * ((count - 1) / 255)), np.rint(shares * alpha[changed])
     return Strokes(frames, opacity)
+
+
+def _in_lossy_colours(colours: Array, exported: Array, differs: Array, steps: Array) -> tuple[Array, Array, Array]:
+    """JPEG frays a stroke's rim, so each takes its usual colour. A gentle slope has no such colour."""
+    labels = window_max(_plateaus(differs, steps <= LOSSY // 2, steps > LOSSY).astype(np.float32), FRAYED)
+    changed = differs & (labels > 0)
+    which, found = np.unique(labels[changed], return_inverse=True)[1], _nearest(colours[changed])[0]
+    counts = np.bincount(256 * which + found, minlength=256 * (which.max(initial=0) + 1)).reshape(-1, 256)
+    entries = counts.argmax(axis=1)[which]
+    shares = _mixture(exported[changed].astype(np.float32), colours[changed], palette()[entries])[0].round()
+    is_solid = np.bincount(which, shares * (np.abs(found - entries) <= ROUNDING)) > np.bincount(which, shares) * 2 / 3
+    return changed, entries, shares * is_solid[which]
 
 
 def _is_todays(agrees: Array, varies: Array) -> bool:
@@ -169,14 +172,14 @@ def _nearest(colours: Array) -> tuple[Array, Array]:
     return entries[which], least[which]
 
 
-def _plateaus(differs: Array, is_flat: Array, is_steep: Array) -> Array:
+def _plateaus(within: Array, is_flat: Array, is_steep: Array) -> Array:
     """Numbered from 1. In a map that is not today's to the bit, a stroke shows by its one value and its steep rim."""
-    cores = cv2.morphologyEx((differs & is_flat).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    cores = cv2.morphologyEx((within & is_flat).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     count, labels = cv2.connectedComponents(cores)
     inner, outer = (window_max(labels.astype(np.float32), size).astype(np.int32) for size in (3, 5))
     rim = (outer > 0) & (inner == 0) & ~is_flat
     steep, whole = (np.bincount(outer[rim], weights, count) for weights in (is_steep[rim], None))
-    return inner * (3 * steep >= whole)[inner] * differs
+    return inner * (3 * steep >= whole)[inner] * within
 
 
 def _without_holes(changed: Array, is_flat: Array) -> Array:
