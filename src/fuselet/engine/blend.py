@@ -43,10 +43,9 @@ class Blend:
     ) -> None:
         self.rule, self.layout = method.rule or Rule(), layout
         self.base = base_of(sources)
-        roles = [source.meaning.role for source in sources]
-        remembered = history if roles[-1] == "background" else None
+        remembered = history if sources[-1].meaning.role == "background" else None
         self.luminance = planes_of(partial(source_planes, layout), sources, remembered, "luminance")
-        survey = replace(self.luminance.survey(workers, method.rule), history=history, roles=roles, sources=sources)
+        survey = replace(self.luminance.survey(workers, method.rule), history=history, sources=sources)
         history.advance(partial(survey.picture, layout.grid))
         self.measures, self.plan = survey.measures, method.plan(survey)
         self.reach = 0 if self.plan.weights else self.rule.reach

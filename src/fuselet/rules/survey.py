@@ -26,10 +26,12 @@ class Survey:
     find_activities: Callable[[], Mapping[int, Array]] = dict
     history: History = STILL
     """In a video, steadies figures and maps with those of the frames before."""
-    roles: Sequence[str] = ()
-    """Each source's, as in `Meaning`."""
     sources: Sequence[Image] = ()
-    """For their types, units and masks."""
+    """For their roles, types, units and masks."""
+
+    @property
+    def roles(self) -> list[str]:
+        return [source.meaning.role for source in self.sources]
 
     @property
     def activities(self) -> Mapping[int, Array]:

@@ -69,6 +69,10 @@ class AlignedStack:
     def warps(self) -> list[Array | None]:
         return [own.matrix for own in self.places]
 
+    @cached_property
+    def _specks(self) -> list[dust.Speck]:
+        return dust.trailing(self.survey.specks, self.warps)
+
     def _even_out(self, reference: int) -> list[int]:
         """Returns the frames that are not left out."""
         summaries = self.survey.summaries
@@ -139,8 +143,7 @@ class AlignedStack:
         frame = conformed(self._frame(index), self.survey.summaries[self.count // 2].extremes.name, self.survey.shape)
         if all(warp is None for warp in self.warps):
             return frame
-        specks = dust.trailing(self.survey.specks, self.warps)
-        return replace(frame, pixels=dust.cleaned(hot_pixels.patched(frame.pixels, self.survey.hot), specks))
+        return replace(frame, pixels=dust.cleaned(hot_pixels.patched(frame.pixels, self.survey.hot), self._specks))
 
     def load(self, blank: Image, row: int) -> Frame:
         index = self.kept[row]
