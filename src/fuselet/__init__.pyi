@@ -14,7 +14,7 @@ from .fusion.stills import fuse_in_full as fuse_in_full
 from .fusion.stream import Stream as Stream
 from .image.image import Image as Image
 from .image.meaning import Meaning as Meaning
-from .pansharpening import pansharpen as pansharpen
+from .pansharpening.job import pansharpen as pansharpen
 from .stacking.stacking import Stacked as Stacked
 from .stacking.stacking import stack as stack
 from .stacking.stacking import stack_in_full as stack_in_full

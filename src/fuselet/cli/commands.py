@@ -16,7 +16,7 @@ from fuselet.cli.console import reporting
 Command = Callable[..., None]
 
 METHOD = "rule parameters levels settings"
-OUTPUT = "depth quality compression overwrite workers memory scheduler quiet"
+OUTPUT = "depth quality compression cog overwrite workers memory scheduler quiet"
 
 app = Typer(
     name="fuselet",
@@ -132,7 +132,9 @@ def align(
 @command("pan.tif bands.tif -o sharp.tif", OUTPUT)
 def pansharpen(
     pan: Annotated[Path, Argument(help="The sharp panchromatic band.")],
-    multispectral: Annotated[Path, Argument(help="The bands to sharpen.")],
+    multispectral: Annotated[
+        list[str], Argument(metavar="BANDS...", help="The bands to sharpen: one file, or several.")
+    ],
     output: shared.Output,
     settings: Annotated[Path | None, Option(hidden=True)] = None,  # to be refused with the reason
     **options: Any,

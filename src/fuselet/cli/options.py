@@ -41,8 +41,9 @@ Quality = Annotated[
     int | None, Option(help="JPEG, WebP and video quality, 1 to 100; 95 by default.", rich_help_panel=OUTPUT)
 ]
 Compression = Annotated[
-    str | None, Option(help="For TIFF: none (the default), lzw, deflate or packbits.", rich_help_panel=OUTPUT)
+    str | None, Option(help="For TIFF: none (the default), lzw, deflate, zstd or packbits.", rich_help_panel=OUTPUT)
 ]
+Cog = Annotated[bool, Option("--cog", help="Write a Cloud Optimized GeoTIFF.", rich_help_panel=OUTPUT)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.", rich_help_panel=OUTPUT)]
 Workers = Annotated[int | None, Option(help="Threads; one per core by default.")]
 Memory = Annotated[str | None, Option(metavar="2G", help="The most to use; what does not fit goes by window.")]

@@ -1,5 +1,6 @@
 """Writing so that nothing is lost: checked first, and whole or not at all."""
 
+import glob
 import os
 import platform
 import re
@@ -15,7 +16,9 @@ from pathlib import Path
 import psutil
 
 from fuselet.errors import InputError
+from fuselet.formats import side_files
 from fuselet.formats.common import naming
+from fuselet.formats.reading import PICTURE_SUFFIXES
 
 PROBE = 1 << 16
 
@@ -56,11 +59,28 @@ def atomic(path: Path, overwrite: bool) -> Iterator[Path]:
             check_destination(path, overwrite)  # another program may have written it meanwhile
         if target.exists():
             _take_permissions(target, partial)
+        stale = _side_files(path, target)
         partial.replace(target)
+        for old in stale:
+            old.unlink(missing_ok=True)
+        for ending, new in side_files.added_to(partial).items():
+            new.replace(f"{path}{ending}")
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
-        partial.unlink(missing_ok=True)
+        for own in (partial, *side_files.added_to(partial).values()):
+            own.unlink(missing_ok=True)
+
+
+def _side_files(path: Path, target: Path) -> list[Path]:
+    """Those of the picture that is replaced, which a GIS would apply to the new one. Another picture's stay."""
+    shared = side_files.sharing_stem(path) if target.exists() else []
+    namesakes = (
+        own for own in path.parent.glob(f"{glob.escape(path.stem)}.*") if own != path and own.stem == path.stem
+    )
+    is_shared = bool(shared) and any(own.suffix.lower() in PICTURE_SUFFIXES for own in namesakes)
+    own = [file for file in shared if not is_shared or file.suffix.lower() not in side_files.OF_ANY_FORMAT]
+    return [*side_files.added_to(path).values(), *side_files.added_to(target).values(), *own]
 
 
 def clear_partials(folder: Path) -> None:
@@ -68,7 +88,7 @@ def clear_partials(folder: Path) -> None:
     for path in folder.glob(f"{_prefix()}*"):
         mark = path.name.removeprefix(_prefix()).partition("-")[0]
         if (found := re.match(r"\d+", mark)) and mark != _process_mark(int(found[0])):
-            path.unlink(missing_ok=True)
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 def _prefix() -> str:

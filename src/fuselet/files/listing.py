@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -152,4 +153,5 @@ def one_position(images: list[Image]) -> list[Image]:
 
 
 def files_of(images: Iterable[Image]) -> list[Path]:
-    return list(dict.fromkeys(path for image in images for path in image.tags.files or [image.tags.path]))
+    each = ((*(image.tags.files or [image.tags.path]), *image.tags.side_files) for image in images)
+    return list(dict.fromkeys(chain.from_iterable(each)))

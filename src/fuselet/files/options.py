@@ -13,7 +13,7 @@ from fuselet.formats.writing import TIFF, Encoding, Format
 from fuselet.fusion.catalogue import Parameters, RuleLike
 from fuselet.fusion.methods.joint import Joint
 from fuselet.runtime.cluster import workers_for
-from fuselet.runtime.threads import Workers
+from fuselet.runtime.threads import Workers, thread_count
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class Options:
     quality: int | None = None
     """Of JPEG, WebP and lossy video: from 1 to 100, and by default 95."""
     compression: str | None = None
-    """Of TIFF output; by default none."""
+    """Of TIFF output; by default none, and for a COG zstd."""
+    cog: bool = False
+    """Write a Cloud Optimized GeoTIFF, with overviews."""
 
     def with_settings(self) -> "Options":
         """With the settings file read, and taken in."""
@@ -54,20 +56,21 @@ class Options:
 
     @property
     def encoding(self) -> Encoding:
-        given: dict[str, Any] = {"quality": self.quality, "compression": self.compression}
+        given: dict[str, Any] = {"quality": self.quality, "cog": self.cog, "threads": thread_count(self.workers)}
+        given["compression"] = self.compression or ("zstd" if self.cog else None)
         return Encoding(**{name: value for name, value in given.items() if value is not None})
 
     def refuse(self, names: str, reason: str) -> None:
         """Any of these options that is given, since it would have no effect."""
         for name in names.split():
-            if getattr(self, name) not in (None, {}):
+            if getattr(self, name) not in (None, {}) and getattr(self, name) is not False:
                 raise InputError(f"{name} has no effect {reason}; leave it out")
 
     def check_encoding(self, output: Path, kinds: Sequence[Format]) -> Encoding:
         if not any(kind.is_lossy for kind in kinds):
             self.refuse("quality", f"on {output}, which is lossless")
         if TIFF not in kinds:
-            self.refuse("compression", f"on {output}, which is not a TIFF")
+            self.refuse("compression cog", f"on {output}, which is not a TIFF")
         return self.encoding
 
     def reachable(self, paths: Sequence[Path]) -> list[Path]:

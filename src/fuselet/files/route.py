@@ -33,6 +33,8 @@ def run(
     """The job runs on each time point's images, into the first output."""
     inputs = [*other_inputs, *files_of(chain(*time_points))]
     options.check_encoding(outputs[0], list(map(format_of, outputs)))
+    if not any(image.geometry.place for image in time_points[0]):
+        options.refuse("cog", "on pictures that have no place on the map")
     for path in outputs:
         check_destination(path, options.overwrite, inputs)
     plan = plan_memory(job, time_points, outputs[0], options)

@@ -37,8 +37,9 @@ def save(output: Path, time_points: Sequence[Image], options: Options, workers: 
     windows = _windows(image.pixels)
     parts = (workers or Workers(1)).distribute(read, windows)
     shown = progress.track(parts, "writing", len(windows)) if len(windows) > MANY_TILES else parts
+    encoding = replace(options.encoding, cog=options.cog and is_geo)
     with atomic(output, options.overwrite) as hidden:
-        write(hidden, Blocks(image, has_mask, shown, len(time_points)), options.encoding)
+        write(hidden, Blocks(image, has_mask, shown, len(time_points)), encoding)
 
 
 def _windows(image: Pixels) -> list[Window]:

@@ -1,9 +1,11 @@
-"""Reading and writing GeoTIFF, through rasterio."""
+"""Reading pictures that have a place on the map, and writing GeoTIFF, through rasterio."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -18,41 +20,67 @@ from fuselet.image.stored import WindowDecoder
 Grid = dict[str, Any] | None  # to resample to
 
 BAND_PROPERTIES = ("descriptions", "units", "scales", "offsets", "colorinterp")
+PREDICTED = ("lzw", "deflate", "zstd")
 SEGMENT = 512
+GEO_BOXES = b"uuid\xb1\x4b\xf8\xbd", b"asoc\0\0\0\x11lbl gml.data", b"asoc\0\0\0\x10lbl gml.data"
 # By default GDAL takes one band's nodata for data, and fits its approximations to each window, which leaves seams.
 WARPING = {"UNIFIED_SRC_NODATA": "NO", "tolerance": 1e-6, "XSCALE": 1, "YSCALE": 1}
 GDAL_CACHE = 8 << 20  # bytes that one handle may hold
 
 
 def _opened(path: Path, *arguments: Any, **options: Any) -> Any:
-    rasterio = from_extra("rasterio", "geo", f"{path}, a GeoTIFF,")
+    rasterio = from_extra("rasterio", "geo", f"{path}, which has a place on the map,")
     if any("\ud800" <= letter <= "\udfff" for letter in str(path.absolute())):
         raise InputError(f"GDAL cannot open {path}, because its name or its folder's is not UTF-8; rename it")
     return rasterio.open(path.absolute(), *arguments, **options)
+
+
+def has_place(jp2: Path) -> bool:
+    """Whether a JPEG 2000 file has a box of GeoJP2 or GMLJP2."""
+    with decoding(jp2), jp2.open("rb") as file:
+        while len(head := file.read(32)) >= 8:
+            if head[4:].startswith(GEO_BOXES):
+                return True
+            size = int.from_bytes(head[:4])
+            size = int.from_bytes(head[8:16]) if size == 1 else size
+            if size < 8:
+                break
+            file.seek(size - len(head), 1)
+    return False
 
 
 def open_images(path: Path) -> list[Image]:
     with decoding(path), _opened(path) as dataset:
         if dataset.colorinterp[0].name == "palette":
             raise InputError(f"{path} holds classes with a palette, which cannot be mixed; expand it to RGB")
+        files = tuple(Path(own) for own in dataset.files if not own.startswith("/vsi"))
+        if missing := [own for own in files if not own.exists()]:
+            raise InputError(f"{path} refers to {missing[0]}, which is not there")
         bands = _data_bands(dataset)
         properties = {name: tuple(getattr(dataset, name)[band - 1] for band in bands) for name in BAND_PROPERTIES}
         meaning = Meaning(_is_rgb(properties["colorinterp"]), nodata=dataset.nodata, bands=properties)
         gcps, gcp_crs = dataset.gcps
         transform = None if gcps or dataset.transform.is_identity else dataset.transform
         geometry = Geometry(Place(dataset.crs or gcp_crs, transform, gcps, dataset.rpcs))
-        tags = Tags(gdal=dataset.tags(), is_output=dataset.tags().get("TIFFTAG_SOFTWARE") == SOFTWARE)
-        segment = (SEGMENT, SEGMENT) if dataset.profile.get("tiled") else (SEGMENT // 8, dataset.width)
-        is_cheap = dataset.profile.get("tiled") and not dataset.compression
-        pixels = _stored(path, (*dataset.shape, len(bands)), np.dtype(dataset.dtypes[0]), segment, None, is_cheap)
+        tags = Tags(side_files=files, gdal=dataset.tags(), is_output=dataset.tags().get("TIFFTAG_SOFTWARE") == SOFTWARE)
+        block = dataset.block_shapes[0]
+        is_tiled = block[1] < dataset.width
+        rows, columns = (side * max(SEGMENT // side, 1) if side <= 4 * SEGMENT else SEGMENT for side in block)
+        segment = (rows, columns) if is_tiled else (SEGMENT // 8, dataset.width)
+        is_cheap = is_tiled and dataset.driver == "GTiff" and not dataset.compression
+        pixels = _stored(path, (*dataset.shape, len(bands)), np.result_type(*dataset.dtypes), segment, None, is_cheap)
     return [in_file(path, pixels, tags=tags, meaning=meaning, geometry=geometry)]
 
 
 def resampled(image: Image, place: Place, shape: Shape) -> Image:
     """Read on another grid."""
     grid = {"crs": place.crs, "transform": place.transform, "height": shape[0], "width": shape[1]}
+    own = image.geometry.place
+    assert own
+    grid["src_transform"] = own.transform
     pixels = _stored(image.tags.path, (*shape, image.channels), image.dtype, (SEGMENT, SEGMENT), grid)
-    return replace(image, pixels=pixels, geometry=Geometry(place))
+    rpcs = own.resampled(place.warp_to(own)).rpcs if own.crs == place.crs else None
+    return replace(image, pixels=pixels, geometry=Geometry(replace(place, rpcs=rpcs)))
 
 
 def _stored(
@@ -100,6 +128,17 @@ def write(path: Path, blocks: Blocks, compression: str) -> None:
                 dataset.write_mask(mask.any(axis=2), ranges)
 
 
+def write_cog(path: Path, blocks: Blocks, compression: str, threads: int) -> None:
+    """GDAL lays one out only as a copy, since its overviews come first."""
+    rasterio = from_extra("rasterio.shutil", "geo", "--cog")
+    with TemporaryDirectory(prefix=f"{path.name}-", dir=path.parent) as folder:
+        write(plain := Path(folder, "plain.tif"), blocks, "none")
+        options = {"compress": compression, "predictor": "YES" if compression in PREDICTED else "NO", "level": 1}
+        options |= {"bigtiff": "IF_SAFER", "overview_resampling": "AVERAGE", "num_threads": threads}
+        with from_extra("rasterio", "geo", "--cog").Env(GDAL_CACHEMAX=8 * GDAL_CACHE):
+            rasterio.copy(plain.absolute(), path.absolute(), driver="COG", **options)
+
+
 def _marked(pixels: Array, mask: Array | None, nodata: float) -> Array:
     """Nodata in the gaps, and nowhere else."""
     value = pixels.dtype.type(nodata)
@@ -137,8 +176,10 @@ class _Reader:
 
     def read(self, window: Window) -> Image:
         view, place = self.view, (window[:2], window[2:])
-        pixels = np.empty((*window.shape, len(self.bands)), view.dtypes[0])
-        view.read(self.bands, out=np.moveaxis(pixels, 2, 0), window=place)
+        pixels = np.empty((*window.shape, len(self.bands)), np.result_type(*view.dtypes))
+        for _, run in groupby(range(len(self.bands)), lambda index: view.dtypes[self.bands[index] - 1]):
+            own = slice((indices := list(run))[0], indices[-1] + 1)  # a VRT's bands may differ in type
+            view.read(self.bands[own], out=np.moveaxis(pixels[..., own], 2, 0), window=place)
         if len(self.bands) < view.count:
             return Image(pixels, view.read(view.count, window=place)[..., None] > 0)
         whole = all(flag.name == "all_valid" for flags in view.mask_flag_enums for flag in flags)

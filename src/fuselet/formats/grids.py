@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,8 @@ def on_one_grid(images: Sequence[Image]) -> list[Image]:
     if len(placed) < 2:
         return list(images)
 
+    images = [_in_same_turn(image, placed[0]) if image.geometry.is_placed else image for image in images]
+    placed = [image for image in images if image.geometry.is_placed]
     finest = min(placed, key=partial(_pixel_area, on=placed[0]))
     left, top, right, bottom = 0, 0, finest.shape[1], finest.shape[0]
     for image in placed:
@@ -39,16 +42,39 @@ def on_one_grid(images: Sequence[Image]) -> list[Image]:
 
 
 def for_sharpening(pan: Image, bands: Image) -> list[Image]:
-    """The pan band over the overlap, and the bands in its coordinate system."""
+    """The pan band over the overlap, and the bands in its coordinate system and parallel to it."""
+    bands = _in_same_turn(bands, pan)
     if _pixel_area(bands, pan) < _pixel_area(pan, pan):
         raise InputError(f"{pan.name} is coarser than {bands.name}; give the panchromatic picture first")
     ratio = math.exp((_pixel_area(bands, pan) - _pixel_area(pan, pan)) / 2)
     pan = on_one_grid([pan, bands])[0]
     crs, transform = _place(pan)
-    if _place(bands)[0] != crs:
+    between = ~_place(bands)[1] @ transform
+    if _place(bands)[0] != crs or max(abs(between.b), abs(between.d)) * max(pan.shape) > SNAP:
         shape = math.ceil(pan.shape[0] / ratio), math.ceil(pan.shape[1] / ratio)
         bands = _moved(bands, Place(crs, transform @ transform.scale(ratio)), shape)
     return [pan, bands]
+
+
+def _in_same_turn(image: Image, other: Image) -> Image:
+    """One scene's longitudes may run past 180, and another's from before −180."""
+    crs, transform = _place(image)
+    if not (crs and crs.is_geographic and crs == _place(other)[0]):
+        return image
+    shift = float(_turns(_middle(image), other))
+    if not shift:
+        return image
+    place = Place(crs, transform.translation(shift, 0) @ transform)
+    return replace(image, geometry=replace(image.geometry, place=place))
+
+
+def _turns(longitudes: Any, on: Image) -> Any:
+    """What to add to them, to bring them within half a turn of a picture."""
+    return 360 * np.round((_middle(on) - longitudes) / 360)
+
+
+def _middle(image: Image) -> float:
+    return (_place(image)[1] @ (image.shape[1] / 2, image.shape[0] / 2))[0]
 
 
 def _pixel_area(image: Image, on: Image) -> float:
@@ -76,6 +102,8 @@ def _footprint(image: Image, on: Image) -> tuple[float, float, float, float]:
             xs, ys = np.array(project(crs, other_crs, xs, ys))
         except Exception as error:  # outside the other system's part of the globe
             raise InputError(f"{image.name} does not overlap {on.name} on the map") from error
+        if other_crs.is_geographic:
+            xs = xs + _turns(xs, on)
     columns, rows = ~other @ (xs, ys)
     return columns.min(), rows.min(), columns.max(), rows.max()
 

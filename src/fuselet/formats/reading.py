@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.formats import camera, dicom, grids, jpeg, png, profiles, stills, video
+from fuselet.formats import camera, dicom, geo, grids, jpeg, png, profiles, side_files, stills, video
 from fuselet.formats.common import naming
 from fuselet.image import Image
 from fuselet.runtime.limits import check_size
@@ -24,12 +24,14 @@ SIGNATURES = {
     "openexr": rb"v/1\x01",
     "avif": rb"....ftyp(....){0,8}avi[fs]",
     "heic": rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
+    "vrt": rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<VRTDataset",
     "video": video.SIGNATURE,
 }
 _ENDINGS = "avif bmp btf dcm exr gif heic heif hif j2k jfif jp2 jpe jpeg jpg lsm pbm pfm pgm png pnm ppm tif tiff webp"
 PICTURE_SUFFIXES = camera.RAW_SUFFIXES | {f".{name}" for name in _ENDINGS.split()}
 READERS = {"dicom": dicom.open_images, "avif": camera.open_avif, "heic": camera.open_heic, "video": video.open_images}
-READERS |= {"jpeg": jpeg.open_images, "png": png.open_images}
+READERS |= {"jpeg": jpeg.open_images, "png": png.open_images, "vrt": geo.open_images}
+PLACEABLE = ("tiff", "jpeg2000", "png", "jpeg", "bmp")
 
 
 def kind_of(path: Path) -> str | None:
@@ -51,7 +53,9 @@ def open_images(path: Path) -> list[Image]:
     """The pictures in a file, from its headers alone."""
     kind = kind_of(path)
     is_raw = path.suffix.lower() in camera.RAW_SUFFIXES
-    if kind == "tiff":
+    if not is_raw and _is_placed(path, kind):
+        images = geo.open_images(path)
+    elif kind == "tiff":
         from fuselet.formats import tiff
 
         images = tiff.open_raw(path) if is_raw else tiff.open_images(path)
@@ -63,6 +67,10 @@ def open_images(path: Path) -> list[Image]:
         images = READERS[kind](path) if kind in READERS else stills.open_images(path, kind)
     check_size(path, images[0].pixels.shape)
     return images
+
+
+def _is_placed(path: Path, kind: str | None) -> bool:
+    return kind in PLACEABLE and (side_files.is_placed_by_them(path) or (kind == "jpeg2000" and geo.has_place(path)))
 
 
 def as_one_job(images: Sequence[Image]) -> list[Image]:

@@ -16,7 +16,7 @@ from fuselet.image import Array, Image, colour
 
 JPEG_SEGMENT = 65500  # bytes: the most EXIF or XMP that it holds
 TYPE_NAMES = {ours: theirs for theirs, ours in stills.DTYPES.items()}
-TIFF_COMPRESSIONS = {"none": "none", "lzw": "lzw", "deflate": "zip:1", "packbits": "packbits"}
+TIFF_COMPRESSIONS = {"none": "none", "lzw": "lzw", "deflate": "zip:1", "zstd": "zstd", "packbits": "packbits"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ FORMATS = {".tif": TIFF, ".tiff": TIFF, ".png": PNG, ".jpg": JPEG, ".jpeg": JPEG
 class Encoding:
     quality: int = 95
     compression: str = "none"
+    cog: bool = False
+    threads: int = field(default=1, repr=False)
 
     def __post_init__(self) -> None:
         require_whole_number("quality", self.quality, 1, 100)
@@ -67,6 +69,9 @@ def write(path: Path, blocks: Blocks, encoding: Encoding) -> None:
     if kind is BMP or (kind is WEBP and blocks.image.channels == 1):  # a WebP is always in colour
         blocks = _in_srgb(blocks)
     image = blocks.image
+    if encoding.cog:  # tags that were added would spoil its order
+        geo.write_cog(path, blocks, encoding.compression, encoding.threads)
+        return
     if kind is TIFF and image.geometry.place:
         geo.write(path, blocks, encoding.compression)
     elif kind is TIFF and image.tags.stack_format:

@@ -88,6 +88,8 @@ class Tags:
     path: Path = Path()
     files: tuple[Path, ...] = ()
     """If it is part of a set: the files that it is read from."""
+    side_files: tuple[Path, ...] = ()
+    """Others that it depends on, such as a world file or a VRT's sources."""
     exif: Mapping[int, Any] = field(default_factory=dict)
     xmp: bytes = b""
     gdal: Mapping[str, str] = field(default_factory=dict)

@@ -1,0 +1,30 @@
+"""The files beside a picture that say where it lies, or hold its overviews."""
+
+import re
+from pathlib import Path
+
+from fuselet.formats.common import naming
+
+ADDED = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")  # to the picture's whole name
+OF_ANY_FORMAT = (".wld", ".rpb", ".txt")
+PLACING = re.compile(rb'<(GeoTransform|GCPList|SRS|NoDataValue|Scale|Offset)\b|domain="RPC"')
+
+
+def added_to(path: Path) -> dict[str, Path]:
+    """Those that exist, by their endings."""
+    return {ending: own for ending in ADDED if (own := Path(f"{path}{ending}")).is_file()}
+
+
+def sharing_stem(path: Path) -> list[Path]:
+    """World files and RPCs, which are named after the picture without its ending."""
+    ending = path.suffix[1:].lower()
+    endings = [f".{ending[:1]}{ending[-1:]}w", f".{ending}w", ".wld", ".rpb", "_rpc.txt"] + [".j2w"] * (ending == "jp2")
+    names = (path.stem + case(own) for own in endings for case in (str.lower, str.upper))
+    return [own for name in names if (own := path.with_name(name)).is_file()]
+
+
+def is_placed_by_them(path: Path) -> bool:
+    """A GIS also leaves .aux.xml beside any photograph that it has shown, with only statistics in it."""
+    with naming(path, "read"):
+        notes = added_to(path).get(".aux.xml")
+        return bool(sharing_stem(path) or (notes and PLACING.search(notes.read_bytes())))

@@ -1,0 +1,1 @@
+"""Give multispectral bands the detail of a sharper panchromatic one."""
