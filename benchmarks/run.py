@@ -18,6 +18,7 @@ import budgets
 import limits
 import quality
 import rendered
+import scans
 import speed
 from bench import CHECKS, Bench, Missing
 
@@ -44,6 +45,6 @@ def main():
 
 if __name__ == "__main__":
     assert (
-        alignment and breadth and budgets and limits and quality and rendered and speed
+        alignment and breadth and budgets and limits and quality and rendered and scans and speed
     )  # importing them lists their checks
     main()

@@ -73,6 +73,9 @@ def fuse(
     black_hot: Annotated[bool, Option("--black-hot", help="Thermal: warm things are dark in it.")] = False,
     no_tint: Annotated[bool, Option("--no-tint", help="Thermal: draw warm things bright, not orange.")] = False,
     no_deghost: Annotated[bool, Option("--no-deghost", help="Exposure: do not leave out what moved.")] = False,
+    window: Annotated[str | None, Option(metavar="40,400", help="Medical: CT's centre and width, in HU.")] = None,
+    modalities: Annotated[str | None, Option(metavar="CT,PET", help="Medical: what each source is.")] = None,
+    series: Annotated[str | None, Option(metavar="N,N", help="Medical: which, where a folder has several.")] = None,
     **options: Any,
 ) -> None:
     """Fuse pictures from different sensors, focus settings or exposures."""
@@ -82,7 +85,8 @@ def fuse(
         raise BadParameter("--no-deghost needs --preset exposure")
     flags = [f"infrared={infrared - 1}"] if infrared else []
     flags += ["black_hot=true"] * black_hot + ["tint=false"] * no_tint + ["deghost=false"] * no_deghost
-    _run("fuse", {"paths": paths, "output": output, "preset": preset, "options": _with_flags(options, flags)})
+    options = _with_flags(options, flags) | {"window": window, "modalities": modalities, "series": series}
+    _run("fuse", {"paths": paths, "output": output, "preset": preset, "options": options})
 
 
 @command("beetle/ -o beetle.tif --depth-map depth.png", f"alignment reference each {METHOD} {OUTPUT}")

@@ -70,8 +70,13 @@ def library_arguments(given: dict[str, Any]) -> dict[str, Any]:
         arguments["frames"] = _range(arguments["frames"])
     if "parameters" in arguments:
         arguments["parameters"] = dict(map(_assignment, arguments["parameters"]))
-    for name in arguments.keys() & {"metrics", "rules", "vary"}:
+    for name in arguments.keys() & {"metrics", "rules", "vary", "modalities", "window", "series"}:
         arguments[name] = [item.strip() for item in arguments[name].split(",") if item.strip()]
+    for name, kind in (("window", float), ("series", int)):
+        try:
+            arguments |= {name: list(map(kind, arguments[name]))} if name in arguments else {}
+        except ValueError as error:
+            raise InputError(f"--{name} takes numbers with commas between them, not {given[name]!r}") from error
     return arguments
 
 

@@ -42,7 +42,7 @@ def check_destination(path: Path, overwrite: bool, sources: Iterable[Path] = ())
 def atomic(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yield a hidden name to write to, which becomes `path` once the block has ended well."""
     target = path.resolve()
-    partial = target.with_name(f"{_prefix()}{_process_mark(os.getpid())}-{secrets.token_hex(4)}{path.suffix}")
+    partial = _hidden_beside(target, path.suffix)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists():
@@ -72,6 +72,50 @@ def atomic(path: Path, overwrite: bool) -> Iterator[Path]:
             own.unlink(missing_ok=True)
 
 
+def check_folder(path: Path, overwrite: bool, sources: Iterable[Path] = ()) -> None:
+    """The same for a result that is a folder."""
+    with naming(path, "write"):
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file, but this result is a folder; choose another name")
+        if any(path.resolve() in source.resolve().parents for source in sources):
+            raise InputError(f"{path} holds sources, which are never overwritten; choose another name")
+        if path.exists() and any(not own.name.startswith(".") for own in path.iterdir()) and not overwrite:
+            raise InputError(f"{path} is not empty; choose another name, or pass --overwrite")
+        tempfile.TemporaryFile(dir=next(own for own in path.resolve().parents if own.exists())).close()
+
+
+@contextmanager
+def atomic_folder(path: Path, replaced: str) -> Iterator[Path]:
+    """As `atomic`. Of what a folder already holds, only names that match the pattern, or that are written, go."""
+    target = path.resolve()
+    partial = _hidden_beside(target, "")
+    try:
+        partial.mkdir(parents=True)
+        yield partial
+        if not target.exists():
+            partial.rename(target)
+            return
+        for old in [own for own in target.iterdir() if re.fullmatch(replaced, own.name)]:
+            _remove(old)
+        for new in list(partial.iterdir()):
+            shutil.move(new, target / new.name)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _hidden_beside(target: Path, suffix: str) -> Path:
+    return target.with_name(f"{_prefix()}{_process_mark(os.getpid())}-{secrets.token_hex(4)}{suffix}")
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 def _side_files(path: Path, target: Path) -> list[Path]:
     """Those of the picture that is replaced, which a GIS would apply to the new one. Another picture's stay."""
     shared = side_files.sharing_stem(path) if target.exists() else []
@@ -88,7 +132,7 @@ def clear_partials(folder: Path) -> None:
     for path in folder.glob(f"{_prefix()}*"):
         mark = path.name.removeprefix(_prefix()).partition("-")[0]
         if (found := re.match(r"\d+", mark)) and mark != _process_mark(int(found[0])):
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            _remove(path)
 
 
 def _prefix() -> str:

@@ -18,6 +18,7 @@ from fuselet.fusion.methods.halos import MOST_CELLS
 from fuselet.image import Image, Stored
 from fuselet.image.gaps import FADE
 from fuselet.image.lazy import DERIVED_TILE, TILE
+from fuselet.image.volume import Volume
 from fuselet.rules.coherent import CauchyBP
 from fuselet.rules.hill_bull import BeliefPropagation
 from fuselet.rules.selection import Max
@@ -59,6 +60,13 @@ def video_footprint(job: FusionJob, frames: Sequence[Image], threads: int) -> in
         + CODEC_FRAMES * math.prod(_largest(frames).shape) * frames[0].dtype.itemsize
     )
     return int(PROGRAM_BYTES + CODEC_BYTES + queued + _fusion(job, frames, False, threads, 0))
+
+
+def volume_footprint(volumes: Sequence[Volume], threads: int) -> int:
+    """Volumes are whole, as are the slices' beliefs and messages, which have a twelfth as many values each."""
+    largest = max(own.bytes for own in volumes)
+    slices = 40 * threads * len(volumes) * FLOAT * max(math.prod(own.grid.shape) for own in volumes)
+    return PROGRAM_BYTES + sum(own.bytes for own in volumes) + largest * (len(volumes) + 6) // 6 + slices
 
 
 def align_footprint(images: Sequence[Image], threads: int) -> int:

@@ -11,13 +11,16 @@ from fuselet.engine.job import Job
 from fuselet.errors import InputError
 from fuselet.files.aligning import aligner_of
 from fuselet.files.batch import SMALL_JOB, Task, matched_by_name, output_name, run_batch
-from fuselet.files.listing import PathLike, Paths, as_paths, matching, one_position, open_sources
+from fuselet.files.listing import PathLike, Paths, as_paths, files_of, matching, one_position, open_sources
 from fuselet.files.map_pictures import map_paths, save_maps
 from fuselet.files.options import Options
 from fuselet.files.planning import load_whole
 from fuselet.files.route import run
+from fuselet.files.scan_listing import open_scans
+from fuselet.files.scans import Showing, as_pictures, require_one_place
 from fuselet.files.thermal_cameras import pairs_in, unpacked
 from fuselet.files.videos import fuse_videos
+from fuselet.files.volumes import fuse_volumes, is_picture
 from fuselet.formats.reading import as_one_job, is_video
 from fuselet.fusion.catalogue import enhancement_method, fusion_method
 from fuselet.fusion.job import FusionJob
@@ -37,6 +40,9 @@ def fuse(
     each: bool = False,
     sequence: bool = False,
     fps: float | None = None,
+    window: Sequence[float] | None = None,
+    modalities: Sequence[str] | None = None,
+    series: Sequence[int] | None = None,
     **options: Any,
 ) -> Path:
     """Fuse the pictures in files, a folder or wildcards, and return the output's path.
@@ -45,12 +51,27 @@ def fuse(
     by name, or with the thermal preset one camera's folder,
     and the output is a folder. Videos give a video or a folder of frames, and so with `sequence` do
     folders, each a run of frames at `fps`, by default 25. `alignment` is a saved one's file. `Options` has the rest.
+
+    The medical preset also takes DICOM series and NIfTI volumes. `window` is CT's centre and width, `modalities` says
+    what each source is, and `series` picks by number from a folder that has several.
     """
     given, paths, output = Options(**options).with_settings(), as_paths(paths), Path(output)
-    aligner = aligner_of(align, alignment, reference)
-    job = FusionJob(fusion_method(given.rule, preset, given.parameters), given.levels, aligner, maps is not None)
+    showing, is_moving = Showing(window, modalities), _is_video(paths, sequence, fps, each or maps is not None)
+    method, is_medical = fusion_method(given.rule, preset, given.parameters), preset == "medical" and not is_moving
+    if (window or modalities or series) and not is_medical:
+        raise InputError("--window, --modalities and --series are for --preset medical, on stills and volumes")
+    scans, is_volume = open_scans(paths, series, each) if is_medical else [], each or not is_picture(output)
+    if (align or alignment) and not is_volume and all(len(own.grid.levels) == 1 for own in scans):
+        scans = []  # lone slices are aligned as pictures
+    aligner = aligner_of(align, alignment, None if scans else reference)
+    job = FusionJob(method, given.levels, aligner, maps is not None)
 
     def as_shot(images: list[Image]) -> tuple[FusionJob, list[Image]]:
+        if each and is_medical and not job.align and (scans := open_scans(files_of(images), None)):
+            return job, as_pictures(scans, showing, False, None, given)
+        if not job.align:
+            require_one_place(images)
+        images = showing.on_pictures(images)
         images, own = unpacked(images, aligner) if preset == "thermal" else (images, aligner)
         return replace(job, align=own), images
 
@@ -59,7 +80,12 @@ def fuse(
         outputs = [path, *(map_paths(folder)[:1] if folder else ())]
         return Task(job, outputs, lambda options: _fuse_stills(*as_shot(images), path, folder, options))
 
-    if _is_video(paths, sequence, fps, each or maps is not None):
+    if scans and is_volume:
+        fuse_volumes(job, scans, output, showing, reference, given, each)
+    elif scans:
+        pictures = as_pictures(scans, showing, bool(aligner), reference, given)
+        _fuse_stills(replace(job, align=None), pictures, output, maps, given)
+    elif is_moving:
         if len(paths) < 2:
             raise InputError("give two or more videos, or folders of frames, to fuse")
         fuse_videos(VideoJob(job), paths, output, given, sequence, fps)

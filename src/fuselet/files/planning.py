@@ -16,12 +16,14 @@ from fuselet.files.footprints import (
     footprint,
     scratch_bytes,
     video_footprint,
+    volume_footprint,
 )
 from fuselet.files.options import Options
 from fuselet.fusion.job import FusionJob
 from fuselet.image import Image, Stored
 from fuselet.image.scratch import Scratch
 from fuselet.image.stored import all_loaded
+from fuselet.image.volume import Volume
 from fuselet.runtime.limits import parse_memory, shortage, usable_memory
 from fuselet.runtime.threads import Workers, thread_count
 
@@ -81,6 +83,11 @@ def require_room_to_align(images: Sequence[Image], options: Options) -> int:
     ]:
         return fitting[-1]
     raise _too_large(align_footprint(images, 1), room, images)
+
+
+def require_room_for_volumes(volumes: Sequence[Volume], options: Options) -> None:
+    if (needed := volume_footprint(volumes, thread_count(options.workers))) > (room := room_for(options.memory)):
+        raise shortage(needed, room, f"{max(volumes, key=lambda own: own.bytes).name} is too large: the job", "memory")
 
 
 def load_whole(images: Sequence[Image], workers: int | None, memory: str | int | None = None) -> list[Image]:

@@ -61,6 +61,8 @@ def open_images(path: Path) -> list[Image]:
         images = tiff.open_raw(path) if is_raw else tiff.open_images(path)
     elif kind is None and is_raw:
         images = camera.open_raw(path)
+    elif kind is None and path.name.lower().endswith((".nii", ".nii.gz")):
+        raise InputError(f"{path} is a NIfTI volume, which only fuse --preset medical takes")
     elif kind is None:
         raise InputError(f"{path} is not an image, or is in an unknown format; save it as TIFF, PNG or JPEG")
     else:
@@ -80,7 +82,7 @@ def as_one_job(images: Sequence[Image]) -> list[Image]:
 
 
 def in_like_colours(images: Sequence[Image]) -> list[Image]:
-    return profiles.in_one_profile(camera.with_one_white_balance(images))
+    return profiles.in_one_profile(camera.with_one_white_balance(dicom.with_one_type(images)))
 
 
 def open_all(paths: Sequence[Path]) -> list[Image]:

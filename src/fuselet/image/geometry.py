@@ -59,6 +59,8 @@ class Geometry:
     """Between time points, with its unit's symbol."""
     fps: float | None = None
     """The rate at which ImageJ plays them."""
+    patient: tuple[tuple[float, ...], ...] | None = None
+    """A 3×3 matrix from (x, y, 1) to mm towards a patient's left, back and head."""
 
     @property
     def is_placed(self) -> bool:
@@ -72,6 +74,7 @@ class Geometry:
             place=self.place and self.place.resampled(warp),
             dpi=self.dpi and (self.dpi[0] / across, self.dpi[1] / down),
             pixel_size=self.pixel_size and (self.pixel_size[0] * across, self.pixel_size[1] * down),
+            patient=self.patient and tuple(map(tuple, (self.patient @ warp).tolist())),
             origin=self.origin and _moved(self.origin, _between_corners(warp)),
         )
 

@@ -49,6 +49,10 @@ class Meaning:
     channels: Mapping[str, Any] = field(default_factory=dict)
     """A microscope's names, colours and display ranges, as tifffile writes them."""
 
+    modality: str = ""
+    """Of a medical scan, by DICOM's code, such as CT, MR or PT."""
+    window: Units | None = None
+    """The values that a scan is shown between, if its file or its whole series says."""
     # The rest is decided by the job.
     units: Units = Units(0, 1)
     limits: tuple[float, float] = (-math.inf, math.inf)
@@ -93,6 +97,8 @@ class Tags:
     exif: Mapping[int, Any] = field(default_factory=dict)
     xmp: bytes = b""
     gdal: Mapping[str, str] = field(default_factory=dict)
+    series: str = ""
+    """A DICOM file's."""
     stack_format: Literal["", "imagej", "ome"] = ""
     focal_length: float | None = None
     """In mm, as for a 35 mm frame."""

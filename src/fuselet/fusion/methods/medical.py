@@ -9,15 +9,15 @@ from fuselet.engine.method import Align
 from fuselet.fusion.methods.activities import FAINT, relative_to_mean, steadied_activities
 from fuselet.fusion.methods.display import display_blank, display_units, with_neutral_gaps
 from fuselet.fusion.methods.joint import Linked
+from fuselet.fusion.methods.scans import overlaid, overlays_among, scale_of
 from fuselet.image import Image, Shape, Units
+from fuselet.image.arrays import same_size
 from fuselet.image.filters import blurred
 from fuselet.image.lazy import mapped, subsampled
 from fuselet.image.units import in_units
 from fuselet.rules import Plan, Survey, shares
 from fuselet.rules.history import History
 from fuselet.rules.parameters import Number, parameter, unit_sum
-
-HOUNSFIELD = Units(-200, 1200)  # air and fat are black, and bone is white
 
 
 @unit_sum
@@ -35,9 +35,13 @@ class Medical(Linked):
 
     def prepare(self, images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
         """The result is 8-bit if every source is, and otherwise 16-bit."""
-        windowed, scales = zip(*map(_windowed, align(images)), strict=True)
-        steady = [history.units(f"scan {k}", units) for k, units in enumerate(scales)]
-        return in_units(windowed, steady), display_blank(windowed, images)
+        coloured = overlays_among([image.meaning for image in images], [1 if own.is_grey else 3 for own in images])
+        scans = [_windowed(image, k in coloured) for k, image in enumerate(same_size(align(images)))]
+        scans = [(image, history.units(f"scan {k}", units)) for k, (image, units) in enumerate(scans)]
+        if overlays := [scans[k] for k in coloured]:
+            scans = [(overlaid(*own, overlays), Units(0, 1)) for k, own in enumerate(scans) if k not in coloured]
+        shown, scales = zip(*scans, strict=True)
+        return in_units(shown, scales), display_blank(shown, images)
 
     def plan(self, survey: Survey) -> Plan:
         found, noise = steadied_activities(survey, self.filters)
@@ -46,15 +50,18 @@ class Medical(Linked):
         return Plan(lowpass, weights=self.decide(relative_to_mean(detail, found, survey.history), survey), overshoot=0)
 
 
-def _windowed(image: Image) -> tuple[Image, Units]:
-    """False colours and 8-bit pictures are ready for display. Other scans are windowed."""
-    if image.dtype == np.uint8 or not image.is_grey:
+def _windowed(image: Image, is_overlay: bool) -> tuple[Image, Units]:
+    """False colours and 8-bit pictures are ready for display. Other scans are windowed, and their padding is black."""
+    units, modality = image.meaning.window, image.meaning.modality
+    if not image.is_grey or (image.dtype == np.uint8 and not units and not is_overlay):
         return image, display_units(image)
-    low, high = image.range or (0, 0)
-    values = with_neutral_gaps(image, lambda own: own.astype(np.float32))  # a copy, to clip in place
-    if low < -500 and high > 0:  # only CT has air at −1000
-        units = HOUNSFIELD
-    else:
-        white = float(np.quantile(subsampled(values, 1 + max(image.shape) // 512), 0.999))
-        units = Units(low, white if white > low else max(high, low + 1))
-    return replace(image, pixels=mapped(lambda own: np.clip(own, units.black, units.white, out=own), values)), units
+    if not units:
+        step, (low, high) = 1 + max(image.shape) // 512, image.range or (0, 0)
+        sample = subsampled(image.pixels, step)[..., 0].astype(np.float32)
+        sample = sample if image.mask is None else sample[subsampled(image.mask, step)[..., 0] > 0]
+        units = scale_of(sample, low, high, modality)
+    ends = -units.white if is_overlay else units.black, units.white
+    if image.mask is not None and (is_overlay or modality):
+        pixels = mapped(lambda own, mask: np.where(mask > 0, own, np.float32(units.black)), image.pixels, image.mask)
+        image = replace(image, pixels=pixels, mask=None)
+    return replace(image, pixels=with_neutral_gaps(image, lambda own: np.clip(own.astype(np.float32), *ends))), units
