@@ -68,7 +68,8 @@ def test_a_tilted_gantry_and_uneven_slices_are_placed(tmp_path):
     pet = save_series(tmp_path / "pet", "PT", scanned("PT", SHAPE, affine, levels=levels), affine, levels)
     for first in (ct, save_nifti(tmp_path / "ct.nii", CT, AXIAL)):
         assert (
-            np.linalg.norm(hottest_place(*read_nifti(fused(tmp_path / f"on_{first.name}.nii", first, pet))) - LESION) < 1
+            np.linalg.norm(hottest_place(*read_nifti(fused(tmp_path / f"on_{first.name}.nii", first, pet))) - LESION)
+            < 1
         )
 
 

@@ -8,8 +8,10 @@ import secrets
 import shutil
 import sys
 import tempfile
+import threading
 import zlib
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from fuselet.formats.common import naming
 from fuselet.formats.reading import PICTURE_SUFFIXES
 
 PROBE = 1 << 16
+RECENT = 8 << 20  # bytes at the end of a growing file, which may still change
 
 
 def check_destination(path: Path, overwrite: bool, sources: Iterable[Path] = ()) -> None:
@@ -47,7 +50,8 @@ def atomic(path: Path, overwrite: bool) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists():
             partial.touch(0o600)  # private until it has the old file's permissions
-        yield partial
+        with _written_behind(partial):
+            yield partial
         with partial.open("rb+") as file:
             # Some encoders say nothing when the disk fills up under them. Then this fails too.
             size = file.seek(0, os.SEEK_END)
@@ -70,6 +74,25 @@ def atomic(path: Path, overwrite: bool) -> Iterator[Path]:
     finally:
         for own in (partial, *side_files.added_to(partial).values()):
             own.unlink(missing_ok=True)
+
+
+@contextmanager
+def _written_behind(path: Path) -> Iterator[None]:
+    """Send a growing file to the disk as the work goes on, so that it neither fills the cache nor is waited for."""
+    done = threading.Event()
+
+    def send() -> None:
+        while sys.platform == "linux" and not done.wait(0.02):
+            with suppress(OSError), path.open("rb") as file:
+                if (behind := file.seek(0, os.SEEK_END) - RECENT) > 0:
+                    os.posix_fadvise(file.fileno(), 0, behind, os.POSIX_FADV_DONTNEED)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(send)
+        try:
+            yield
+        finally:
+            done.set()
 
 
 def check_folder(path: Path, overwrite: bool, sources: Iterable[Path] = ()) -> None:

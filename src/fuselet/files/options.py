@@ -13,7 +13,7 @@ from fuselet.formats.writing import TIFF, Encoding, Format
 from fuselet.fusion.catalogue import Parameters, RuleLike
 from fuselet.fusion.methods.joint import Joint
 from fuselet.runtime.cluster import workers_for
-from fuselet.runtime.threads import Workers, thread_count
+from fuselet.runtime.threads import Workers
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Options:
 
     @property
     def encoding(self) -> Encoding:
-        given: dict[str, Any] = {"quality": self.quality, "cog": self.cog, "threads": thread_count(self.workers)}
+        given: dict[str, Any] = {"quality": self.quality, "cog": self.cog}
         given["compression"] = self.compression or ("zstd" if self.cog else None)
         return Encoding(**{name: value for name, value in given.items() if value is not None})
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fuselet.files.destination import atomic
 from fuselet.files.options import Options
-from fuselet.formats.blocks import TILE, Blocks, is_large
+from fuselet.formats.blocks import TILE, Blocks, is_tiled
 from fuselet.formats.writing import TIFF, format_of, write
 from fuselet.image import Array, Image, Lazy, Pixels, Window
 from fuselet.image.lazy import in_memory, windows_of
@@ -21,7 +21,7 @@ MANY_TILES = 200  # fewer need no progress bar
 
 def save(output: Path, time_points: Sequence[Image], options: Options, workers: Workers | None = None) -> None:
     """A lazy image is written as it is made. Its mask runs from 0 to 1."""
-    image = time_points[0]
+    image, workers = time_points[0], workers or Workers(1)
     if len(time_points) > 1:
         masks = [np.ones((*own.shape, 1), np.float32) if own.mask is None else own.mask for own in time_points]
         mask = None if all(own.mask is None for own in time_points) else np.vstack(masks)
@@ -34,18 +34,18 @@ def save(output: Path, time_points: Sequence[Image], options: Options, workers: 
         part = image.read(window)
         return window, part if is_geo or not has_mask else Image(part.pixels, _as_alpha(part.mask, part.pixels))
 
-    windows = _windows(image.pixels)
-    parts = (workers or Workers(1)).distribute(read, windows)
+    windows = _windows(image.pixels, is_tiled(image))
+    parts = workers.distribute(read, windows)
     shown = progress.track(parts, "writing", len(windows)) if len(windows) > MANY_TILES else parts
     encoding = replace(options.encoding, cog=options.cog and is_geo)
     with atomic(output, options.overwrite) as hidden:
-        write(hidden, Blocks(image, has_mask, shown, len(time_points)), encoding)
+        write(hidden, Blocks(image, has_mask, shown, len(time_points)), encoding, workers)
 
 
-def _windows(image: Pixels) -> list[Window]:
+def _windows(image: Pixels, in_tiles: bool) -> list[Window]:
     if not isinstance(image, Lazy):
         return [Window.whole(image.shape[:2])]
-    if is_large(image.shape):
+    if in_tiles:
         image = replace(image, tile=(max(image.tile[0], TILE), image.tile[1]), multiple=TILE)
     return windows_of(image)
 

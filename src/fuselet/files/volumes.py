@@ -73,7 +73,9 @@ def fuse_volumes(
                 if save:
                     return save(path, index, image.pixels)
                 image = _upright(image, grid)
-                return write(path, Blocks(image, False, [(Window.whole(image.shape), image)]), options.encoding)
+                return write(
+                    path, Blocks(image, False, [(Window.whole(image.shape), image)]), options.encoding, Workers(1)
+                )
 
             list(workers.stream(keep, slices, workers.count))
     return None

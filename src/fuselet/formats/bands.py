@@ -24,7 +24,11 @@ def joined(images: Sequence[Image]) -> Image:
     dtype = np.result_type(*(own.dtype for own in stored))
     decoders = [own.decode_window for own in stored if own.decode_window]
     tile = next((own.tile for own in decoders if own.tile), None)
-    windows = WindowDecoder(partial(_joined, decoders, dtype), tile) if len(decoders) == len(stored) else None
+    windows = (
+        WindowDecoder(partial(_joined, decoders, dtype), tile, decoders[0].piece)
+        if len(decoders) == len(stored)
+        else None
+    )
     shape = (*images[0].shape, sum(image.channels for image in images))
     pixels = Stored(shape, dtype, partial(_joined, [own.decode for own in stored], dtype), windows)
     bands = {

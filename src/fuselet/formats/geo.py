@@ -1,26 +1,23 @@
-"""Reading pictures that have a place on the map, and writing GeoTIFF, through rasterio."""
+"""Reading pictures that have a place on the map, through rasterio."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from fuselet.errors import InputError, from_extra
-from fuselet.formats.blocks import Blocks, is_large
 from fuselet.formats.common import SOFTWARE, decoding, in_file
 from fuselet.formats.segments import Segments, whole_segments
-from fuselet.image import Array, Geometry, Image, Meaning, Place, Shape, Stored, Tags, Window
+from fuselet.image import Geometry, Image, Meaning, Place, Shape, Stored, Tags, Window
 from fuselet.image.stored import WindowDecoder
 
 Grid = dict[str, Any] | None  # to resample to
 
 BAND_PROPERTIES = ("descriptions", "units", "scales", "offsets", "colorinterp")
-PREDICTED = ("lzw", "deflate", "zstd")
 SEGMENT = 512
 GEO_BOXES = b"uuid\xb1\x4b\xf8\xbd", b"asoc\0\0\0\x11lbl gml.data", b"asoc\0\0\0\x10lbl gml.data"
 # By default GDAL takes one band's nodata for data, and fits its approximations to each window, which leaves seams.
@@ -28,7 +25,7 @@ WARPING = {"UNIFIED_SRC_NODATA": "NO", "tolerance": 1e-6, "XSCALE": 1, "YSCALE":
 GDAL_CACHE = 8 << 20  # bytes that one handle may hold
 
 
-def _opened(path: Path, *arguments: Any, **options: Any) -> Any:
+def opened(path: Path, *arguments: Any, **options: Any) -> Any:
     rasterio = from_extra("rasterio", "geo", f"{path}, which has a place on the map,")
     if any("\ud800" <= letter <= "\udfff" for letter in str(path.absolute())):
         raise InputError(f"GDAL cannot open {path}, because its name or its folder's is not UTF-8; rename it")
@@ -50,7 +47,7 @@ def has_place(jp2: Path) -> bool:
 
 
 def open_images(path: Path) -> list[Image]:
-    with decoding(path), _opened(path) as dataset:
+    with decoding(path), opened(path) as dataset:
         if dataset.colorinterp[0].name == "palette":
             raise InputError(f"{path} holds classes with a palette, which cannot be mixed; expand it to RGB")
         files = tuple(Path(own) for own in dataset.files if not own.startswith("/vsi"))
@@ -58,7 +55,7 @@ def open_images(path: Path) -> list[Image]:
             raise InputError(f"{path} refers to {missing[0]}, which is not there")
         bands = _data_bands(dataset)
         properties = {name: tuple(getattr(dataset, name)[band - 1] for band in bands) for name in BAND_PROPERTIES}
-        meaning = Meaning(_is_rgb(properties["colorinterp"]), nodata=dataset.nodata, bands=properties)
+        meaning = Meaning(is_rgb(properties["colorinterp"]), nodata=dataset.nodata, bands=properties)
         gcps, gcp_crs = dataset.gcps
         transform = None if gcps or dataset.transform.is_identity else dataset.transform
         geometry = Geometry(Place(dataset.crs or gcp_crs, transform, gcps, dataset.rpcs))
@@ -93,61 +90,12 @@ def _stored(
         shape,
         dtype,
         partial(_decode, windows, (shape[0], shape[1])),
-        WindowDecoder(windows, None if is_cheap else whole_segments(segment)),
+        WindowDecoder(windows, None if is_cheap else whole_segments(segment), segment),
     )
 
 
-def _is_rgb(colours: Sequence[Any]) -> bool:
+def is_rgb(colours: Sequence[Any]) -> bool:
     return [colour.name for colour in colours] == ["red", "green", "blue"]
-
-
-def write(path: Path, blocks: Blocks, compression: str) -> None:
-    image, bands = blocks.image, blocks.image.meaning.bands
-    (height, width, count), dtype, nodata = image.pixels.shape, image.dtype, image.meaning.nodata
-    if nodata is not None and dtype.kind != "f" and not np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max:
-        nodata = None
-    colours = bands.get("colorinterp", ())
-    is_rgb = _is_rgb(colours[:3]) if len(colours) == count else count == 3 and image.meaning.rgb
-    options = {
-        "nodata": nodata,
-        "compress": compression,
-        "bigtiff": "IF_SAFER",
-        "tiled": is_large(image.shape),
-        "photometric": "RGB" if is_rgb else "MINISBLACK",
-    }
-    place = {name: value for name, value in vars(image.geometry.place).items() if value}
-    with _opened(path, "w", "GTiff", width, height, count, dtype=dtype, **place | options) as dataset:
-        dataset.update_tags(**dict(image.tags.gdal) | {"TIFFTAG_SOFTWARE": SOFTWARE})
-        for name, values in bands.items():
-            if len(values) == count:
-                setattr(dataset, name, values)
-        for window, part in blocks.parts if is_large(image.shape) else blocks.bands():
-            pixels, mask, ranges = part.pixels, part.mask, (window[:2], window[2:])
-            dataset.write(np.moveaxis(pixels if nodata is None else _marked(pixels, mask, nodata), 2, 0), window=ranges)
-            if nodata is None and mask is not None:
-                dataset.write_mask(mask.any(axis=2), ranges)
-
-
-def write_cog(path: Path, blocks: Blocks, compression: str, threads: int) -> None:
-    """GDAL lays one out only as a copy, since its overviews come first."""
-    rasterio = from_extra("rasterio.shutil", "geo", "--cog")
-    with TemporaryDirectory(prefix=f"{path.name}-", dir=path.parent) as folder:
-        write(plain := Path(folder, "plain.tif"), blocks, "none")
-        options = {"compress": compression, "predictor": "YES" if compression in PREDICTED else "NO", "level": 1}
-        options |= {"bigtiff": "IF_SAFER", "overview_resampling": "AVERAGE", "num_threads": threads}
-        with from_extra("rasterio", "geo", "--cog").Env(GDAL_CACHEMAX=8 * GDAL_CACHE):
-            rasterio.copy(plain.absolute(), path.absolute(), driver="COG", **options)
-
-
-def _marked(pixels: Array, mask: Array | None, nodata: float) -> Array:
-    """Nodata in the gaps, and nowhere else."""
-    value = pixels.dtype.type(nodata)
-    if pixels.dtype.kind == "f":
-        beside = np.nextafter(value, value.dtype.type(0.5))
-    else:
-        beside = value - 1 if nodata > 0 else value + 1
-    marked = np.where(pixels == value, beside, pixels)
-    return marked if mask is None else np.where(mask > 0, marked, value)
 
 
 def _data_bands(dataset: Any) -> list[int]:
@@ -163,7 +111,7 @@ class _Reader:
     """A file's bands, resampled to a grid if one is given. The file closes with it."""
 
     def __init__(self, path: Path, grid: Grid) -> None:
-        self.view = self.dataset = dataset = _opened(path)
+        self.view = self.dataset = dataset = opened(path)
         self.bands = _data_bands(dataset)
         if grid:
             from rasterio.enums import Resampling

@@ -16,6 +16,7 @@ import numpy as np
 
 from fuselet.errors import InputError, from_extra
 from fuselet.formats.common import SOFTWARE, decoding
+from fuselet.formats.deflating import deflated
 from fuselet.image import Array, Meaning
 from fuselet.image.volume import Grid, Volume
 from fuselet.runtime.limits import check_size
@@ -103,15 +104,9 @@ def write(path: Path, model: Volume, grid: Grid, slices: Iterable[Array], worker
 
 
 def _zipped(parts: Iterable[bytes], workers: Workers) -> Iterable[bytes]:
-    """One gzip stream, whose parts are packed side by side."""
-
-    def packed(part: bytes) -> tuple[bytes, bytes]:
-        packer = zlib.compressobj(1, wbits=-15)
-        return part, packer.compress(part) + packer.flush(zlib.Z_SYNC_FLUSH)
-
     checksum = size = 0
     yield GZIP_HEADER
-    for part, data in workers.stream(packed, parts, workers.count):
+    for part, packed in deflated(bytes, parts, workers):
         checksum, size = zlib.crc32(part, checksum), size + len(part)
-        yield data
-    yield zlib.compress(b"", wbits=-15) + struct.pack("<II", checksum, size % 2**32)
+        yield packed
+    yield struct.pack("<II", checksum, size % 2**32)

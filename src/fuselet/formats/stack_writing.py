@@ -11,10 +11,10 @@ import tifffile
 from fuselet.formats import imagej, ome
 from fuselet.formats.blocks import Blocks
 from fuselet.formats.common import SOFTWARE
+from fuselet.formats.tiff_writing import CLASSIC_BYTES
 from fuselet.image import Array, Image
 
 IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
-CLASSIC_BYTES = 2**32 - 2**25  # of pixels: what a TIFF with 32-bit offsets holds
 RUN_BYTES = 1 << 22
 ABOUT_VALUES = ("calibration", "Ranges", "SignificantBits")
 

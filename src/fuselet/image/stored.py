@@ -11,7 +11,8 @@ from fuselet.image.image import Image, Statistics
 from fuselet.image.lazy import Lazy, windows_of
 from fuselet.image.samples import native, opacity_of
 from fuselet.image.scratch import Scratch, Spilled
-from fuselet.image.windows import Shape, Window
+from fuselet.image.windows import Shape, Window, covering
+from fuselet.runtime.memory import empty
 from fuselet.runtime.threads import Workers
 from fuselet.runtime.types import Array
 
@@ -21,6 +22,8 @@ class WindowDecoder:
     decode: Callable[[Window], Image]
     tile: Shape | None
     """The windows that are best decoded at once; None if any is as cheap to read again as a copy would be."""
+    piece: Shape | None = None
+    """If the whole is best decoded by several threads: in windows of this size."""
 
     def __call__(self, window: Window) -> Image:
         return self.decode(window)
@@ -53,16 +56,35 @@ def loaded(image: Image, workers: Workers | None = None) -> Image:
         return image
     if stored.by_window:
         return _scanned(image, _window_decoder(stored), workers or Workers(1))
-    decoded = stored.decode()
+    decoded = _in_pieces(stored, workers) if workers else stored.decode()
     return as_image(_with_alpha_of(decoded, replace(image, pixels=decoded.pixels, mask=decoded.mask)), image.name)
 
 
 def all_loaded(images: Sequence[Image], workers: Workers) -> list[Image]:
     """The threads share whole images, or else each one's windows."""
     stored = [image.pixels for image in images if isinstance(image.pixels, Stored)]
-    if stored and not workers.is_cluster and not all(own.by_window and own.decode_window for own in stored):
+    are_split = all(own.decode_window and (own.by_window or own.decode_window.piece) for own in stored)
+    if not workers.is_cluster and not are_split:
         return workers.map(loaded, images)
     return [loaded(image, workers) for image in images]
+
+
+def _in_pieces(stored: Stored, workers: Workers) -> Image:
+    decode, shape = stored.decode_window, (stored.shape[0], stored.shape[1])
+    if not (decode and decode.piece):
+        return stored.decode()
+    corner = decode(Window(0, 1, 0, 1))
+    pixels = empty(stored.shape, corner.dtype)
+    mask = None if corner.mask is None else empty((*shape, corner.mask.shape[2]), corner.mask.dtype)
+
+    def fill(window: Window) -> None:
+        part = decode(window)
+        pixels[window.slices] = part.pixels
+        if mask is not None:
+            mask[window.slices] = part.mask
+
+    workers.map(fill, covering(Window.whole(shape), decode.piece, shape))
+    return Image(pixels, mask)
 
 
 def _window_decoder(stored: Stored) -> Callable[[Window], Image]:

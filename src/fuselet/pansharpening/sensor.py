@@ -10,7 +10,7 @@ import numpy as np
 from fuselet.image import Array, Image, Patch, Shape, Window
 from fuselet.image.filters import blurred
 from fuselet.image.luminance import read_planes
-from fuselet.pansharpening.taps import Taps, down_rows, footprint, transposed
+from fuselet.pansharpening.taps import Run, Taps, along_rows, down_columns, footprint
 from fuselet.runtime.threads import Workers
 
 USUAL_BLUR = 0.494  # pixels: the Gaussian with a gain of 0.3 at Nyquist, as satellites' bands have
@@ -33,19 +33,19 @@ class Sensor:
     blur: float = USUAL_OPTICS
     """The deviation of a Gaussian, beyond the averaging over each pixel."""
 
-    def in_bands(self, window: Window) -> list[Array]:
-        """Where the rows and the columns of a window of the pan band lie."""
-        return [np.mgrid[own] * self.scale[axis] + self.offset[axis] for axis, own in enumerate(window.slices)]
+    def in_bands(self, window: Window, shape: Shape) -> list[Run]:
+        """Where the rows and the columns of a window of the pan band lie in bands of this shape."""
+        return [Run(window[2 * k], window[2 * k + 1], self.scale[k], self.offset[k], shape[k]) for k in range(2)]
 
     def under(self, window: Window) -> Window:
         """The pan pixels that a window of the bands sees."""
         rows, columns = self._taps(window)
-        return Window(rows.start, rows.stop, columns.start, columns.stop)
+        return Window(*rows.span, *columns.span)
 
     def seen(self, pan: Patch, window: Window) -> Array:
-        """The pan band as this sensor would show it, transposed: (1, w, h)."""
+        """The pan band as this sensor would show it: (1, h, w)."""
         rows, columns = self._taps(window)
-        return down_rows(transposed(down_rows(pan.values, rows.counted_from(pan.top))), columns.counted_from(pan.left))
+        return along_rows(Patch(down_columns(pan, rows), 0, pan.left), columns)
 
     def changed(self, by: Array) -> "Sensor":
         """In offset, and in the variance of the blur."""
@@ -54,10 +54,8 @@ class Sensor:
         return replace(self, offset=offset, blur=float(np.sqrt(np.clip(self.blur**2 + variance, 0, MOST_BLUR**2))))
 
     def _taps(self, window: Window) -> list[Taps]:
-        return [
-            footprint((np.mgrid[own] - offset) / scale, size, 1 / abs(scale), self.blur / abs(scale))
-            for own, size, scale, offset in zip(window.slices, self.pan_shape, self.scale, self.offset, strict=True)
-        ]
+        axes = zip((window[:2], window[2:]), self.scale, self.offset, self.pan_shape, strict=True)
+        return [footprint(Run(*own, 1 / scale, -offset / scale, size), self.blur) for own, scale, offset, size in axes]
 
 
 class Sample(NamedTuple):
@@ -65,9 +63,9 @@ class Sample(NamedTuple):
     pan: Patch
     """With room for any blur and shift that are tried."""
     detail: Array
-    """The bands', (bands, w, h)."""
+    """The bands', (bands, h, w)."""
     known: Array
-    """(w, h): 1 where neither picture has a gap."""
+    """(h, w): 1 where neither picture has a gap."""
 
 
 class Measured(NamedTuple):
@@ -121,8 +119,8 @@ def pan_under(pan: Image, window: Window) -> Patch:
 def _sample_windows(sensor: Sensor, shape: Shape) -> list[Window]:
     """Spread evenly over the bands that the pan band covers."""
     spans = []
-    for ends, size, scale in zip(sensor.in_bands(Window.whole(sensor.pan_shape)), shape, sensor.scale, strict=True):
-        first, last = np.clip(np.rint(np.sort(ends[[0, -1]])), 0, size - 1).astype(int).tolist()
+    for _, stop, scale, offset, size in sensor.in_bands(Window.whole(sensor.pan_shape), shape):
+        first, last = np.clip(np.rint(sorted([offset, scale * (stop - 1) + offset])), 0, size - 1).astype(int).tolist()
         length = last + 1 - first
         side = min(SAMPLE_SIDE, max(int(MOST_PAN_SIDE * abs(scale)), SAMPLE_SIDE // 4), length)
         count = min(SAMPLES, round(length / side))
@@ -135,12 +133,12 @@ def _sample_windows(sensor: Sensor, shape: Shape) -> list[Window]:
 def _sample(sensor: Sensor, pan: Image, bands: Image, window: Window) -> Sample:
     top, bottom, left, right = window
     wide = Window(top - FURTHEST - 1, bottom + FURTHEST + 1, left - FURTHEST - 1, right + FURTHEST + 1)
-    under, known = replace(sensor, blur=MOST_BLUR).under(wide), np.ones(window.shape[::-1], np.float32)
+    under, known = replace(sensor, blur=MOST_BLUR).under(wide), np.ones(window.shape, np.float32)
     if pan.mask is not None:
         known *= sensor.seen(Patch(pan.mask[under.slices][None, ..., 0] > 0, *under.corner), window)[0] > 0.99
     if bands.mask is not None:
-        known *= (bands.mask[window.slices] > 0).all(axis=2).T
-    return Sample(window, pan_under(pan, under), finest(transposed(bands.planes(window))) * known, known)
+        known *= (bands.mask[window.slices] > 0).all(axis=2)
+    return Sample(window, pan_under(pan, under), finest(bands.planes(window)) * known, known)
 
 
 def _whole_shift(sensor: Sensor, samples: Sequence[Sample], unmixing: Array) -> tuple[int, int]:
@@ -150,7 +148,7 @@ def _whole_shift(sensor: Sensor, samples: Sequence[Sample], unmixing: Array) -> 
     for own in samples:
         seen = np.pad(finest(sensor.seen(own.pan, own.window))[0], FURTHEST)
         views = np.lib.stride_tricks.sliding_window_view(seen, own.known.shape)
-        moved = np.array([views[FURTHEST - across, FURTHEST - down].ravel() for down, across in shifts])
+        moved = np.array([views[FURTHEST - down, FURTHEST - across].ravel() for down, across in shifts])
         products += moved @ own.detail.reshape(len(unmixing), -1).T
     explained = np.einsum("sa,ab,sb->s", products, unmixing, products)
     return shifts[int(np.argmax(explained >= 0.9 * explained.max()))]
