@@ -50,7 +50,7 @@ def test_a_stroke_has_no_razor_edge():
 @pytest.mark.parametrize("frame", [3, 6])
 def test_a_soft_brush_calls_up_only_its_own_frame(cover, frame):
     strokes = strokes_in(painted(SLOPE, frame, cover), SLOPE, COUNT, "map")
-    wrong = strokes.opacity * (np.abs(strokes.frames - SLOPE) > 1) * (strokes.frames != frame)
+    wrong = strokes.opacity * (np.abs((strokes.numbers - 1) - SLOPE) > 1) * ((strokes.numbers - 1) != frame)
     assert wrong.mean() < 0.05
     assert difference(strokes.opacity / 255, cover)[NEAR].mean() < 0.06
 
@@ -59,14 +59,14 @@ def test_two_brushes_are_told_apart():
     both = painted(SLOPE, 6, blur(box(), 5))
     both[120:] = painted(SLOPE, 0, blur(box(np.s_[150:210, 200:280]), 5))[120:]
     strokes = strokes_in(both, SLOPE, COUNT, "map")
-    assert set(np.unique(strokes.frames[strokes.opacity > 20])) == {0, 6}
+    assert set(np.unique((strokes.numbers - 1)[strokes.opacity > 20])) == {0, 6}
 
 
 @pytest.mark.parametrize("in_colour", [False, True])
 def test_a_stroke_has_no_hole_where_the_map_had_its_value(in_colour):
     heights, place = np.rint(SLOPE), np.s_[30:110, 90:230]
     given = painted(heights, 3, box(place)) if in_colour else np.where(box(place), np.float32(3), heights)
-    np.testing.assert_array_equal(strokes_in(given, heights, COUNT, "map").frames == 3, box(place) > 0)
+    np.testing.assert_array_equal(strokes_in(given, heights, COUNT, "map").numbers == 4, box(place) > 0)
 
 
 @pytest.mark.parametrize("kind", ["png", "jpg", "floats"])
@@ -76,7 +76,7 @@ def test_a_stroke_is_found_on_a_map_that_differs_from_todays(kind):
     given = np.where(box(), 5, SLOPE if kind == "jpg" else earlier).astype(np.float32)
     given = given if kind == "floats" else cv2.imdecode(cv2.imencode(f".{kind}", coloured(given, COUNT))[1], 1)
     strokes = strokes_in(given, SLOPE, COUNT, "map")
-    assert (strokes.frames[CORE] == 5).all() and (strokes.frames[STROKE] == 5).mean() > 0.9
+    assert ((strokes.numbers - 1)[CORE] == 5).all() and ((strokes.numbers - 1)[STROKE] == 5).mean() > 0.9
     assert (strokes.opacity[box(NEAR) == 0] > 0).mean() < 0.01
 
 
@@ -84,7 +84,7 @@ def test_a_layer_of_strokes_alone_is_as_opaque_as_its_alpha():
     layer = np.dstack([coloured(np.full_like(SLOPE, 6), COUNT), np.rint(255 * blur(box(), 6)).astype(np.uint8)])
     strokes = strokes_in(layer, SLOPE, COUNT, "map")
     np.testing.assert_array_equal(strokes.opacity, layer[..., 3])
-    assert (strokes.frames[layer[..., 3] > 0] == 6).all()
+    assert ((strokes.numbers - 1)[layer[..., 3] > 0] == 6).all()
 
 
 def test_a_map_of_one_value_gives_that_frame():

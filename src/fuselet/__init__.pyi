@@ -12,8 +12,10 @@ from .fusion.stills import enhance_in_full as enhance_in_full
 from .fusion.stills import fuse as fuse
 from .fusion.stills import fuse_in_full as fuse_in_full
 from .fusion.stream import Stream as Stream
+from .image.geometry import Geometry as Geometry
 from .image.image import Image as Image
 from .image.meaning import Meaning as Meaning
+from .image.meaning import Tags as Tags
 from .pansharpening.job import pansharpen as pansharpen
 from .stacking.stacking import Stacked as Stacked
 from .stacking.stacking import stack as stack

@@ -16,6 +16,8 @@ from fuselet.image import Array, Image, Shape, Window
 from fuselet.image.warping import Bend, applied, corners_of, coverage, nearest_affine
 
 FORMAT, VERSION = "fuselet alignment", 1
+NEARLY_IN_LINE = 5  # times as long as wide: such a spread of points says too little of the other direction
+MISMATCH = 0.1  # of the points' spread: no one clicks so far off
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,27 @@ class Alignment:
         if found.ndim != 2 or found.shape[1] != 2:
             raise InputError(f"give the points as an (N, 2) array of x and y, not one of shape {found.shape}")
         return found if own.matrix is None else applied(own.matrix, found + own.bend.at(found) if own.bend else found)
+
+    @classmethod
+    def from_points(cls, shapes: Sequence[Shape], points: Sequence[ArrayLike], reference: int = 0) -> "Alignment":
+        """From the same things' (N, 2) x and y in each picture, given the pictures' heights and widths.
+
+        Two or three points give shift, turn and scale. Four or more give stretch and shear too.
+
+        >>> found = Alignment.from_points([(100, 100), (50, 50)], [[(0, 0), (80, 0)], [(5, 5), (45, 5)]])
+        >>> found.map(1, [(20, 40)]).round().tolist()
+        [[15.0, 25.0]]
+        """
+        places = [np.array(own, np.float64) for own in points]
+        fixed = places[require_whole_number("reference", reference, 0, len(places) - 1)]
+        if len(shapes) != len(places) or any(own.shape != (len(fixed), 2) for own in places) or len(fixed) < 2:
+            raise InputError("mark the same two or more things in each picture, in the same order")
+        pictures = []
+        for index, (shape, moving) in enumerate(zip(shapes, places, strict=True)):
+            matrix = None if index == reference else _through(fixed, moving)
+            misses = [0] if matrix is None else np.hypot(*(applied(np.linalg.inv(matrix), moving) - fixed).T)
+            pictures.append(Registration(f"picture {index + 1}", shape, matrix, residual=float(np.mean(misses))))
+        return cls(reference, pictures)
 
     @property
     def shape(self) -> Shape:
@@ -125,6 +148,20 @@ class Alignment:
         entry = {"name": Path(own.name).name, "width": own.shape[1], "height": own.shape[0], **self.movement(index)}
         entry["matrix"] = None if own.matrix is None else own.matrix.tolist()
         return entry | {"offsets": own.bend.offsets.astype(float).round(2).tolist()} if own.bend else entry
+
+
+def _through(fixed: Array, moving: Array) -> Array:
+    one, other = (own - own.mean(axis=0) for own in (fixed, moving))
+    if not (np.isfinite(one + other).all() and min(np.abs(one).max(), np.abs(other).max()) >= 1):
+        raise InputError("the points lie in one place; mark things that are far apart")
+    if len(one) > 3 and np.linalg.cond(one) < NEARLY_IN_LINE:
+        linear = np.linalg.lstsq(one, other)[0].T
+    else:
+        factor = np.vdot(one @ (1, 1j), other @ (1, 1j)) / np.square(one).sum()
+        linear = np.array([(factor.real, -factor.imag), (factor.imag, factor.real)])
+    if np.square(one @ linear.T - other).sum() > MISMATCH**2 * np.square(other).sum() or np.linalg.cond(linear) > 4:
+        raise InputError("the points do not match; mark the same things in each picture, in the same order")
+    return np.vstack([np.column_stack([linear, moving.mean(axis=0) - linear @ fixed.mean(axis=0)]), (0, 0, 1)])
 
 
 def _shape(entry: dict[str, Any]) -> Shape:

@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+import sys
 from collections.abc import Callable
 from inspect import Signature, signature
 from pathlib import Path
@@ -12,6 +14,7 @@ from typer import Argument, BadParameter, Exit, Option, Typer
 import fuselet
 from fuselet.cli import options as shared
 from fuselet.cli.console import reporting
+from fuselet.errors import InputError, from_extra
 
 Command = Callable[..., None]
 
@@ -145,6 +148,25 @@ def pansharpen(
 ) -> None:
     """Give multispectral bands the detail of a panchromatic one."""
     _run("pansharpen", locals())
+
+
+@command("beetle/", "")
+def view(
+    paths: Annotated[
+        list[str] | None, Argument(metavar="[SOURCE...]", help="Files or a folder; or drop them later.")
+    ] = None,
+    job: Annotated[str, Option(help="stack, fuse, thermal, medical, exposure, enhance or pansharpen.")] = "stack",
+    retouch: Annotated[str | None, Option(metavar="FILE", help="Strokes that were saved before.")] = None,
+) -> None:
+    """See a result in a window, and retouch a stack with a brush."""
+    given = shared.library_arguments({"paths": paths or [], "retouch": retouch})
+    with reporting(quiet=True):
+        if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & {
+            name for name, own in os.environ.items() if own
+        }:
+            raise InputError("there is no display to open a window on; run it on a desktop, or use the other commands")
+        window = from_extra("fuselet.viewer.window", "viewer", "view")
+        window.view(given["paths"], job, given.get("retouch"))
 
 
 @command("near.jpg far.jpg --fused sharp.png", "workers quiet")

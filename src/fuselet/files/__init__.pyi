@@ -4,5 +4,6 @@ from .fusing import enhance as enhance
 from .fusing import fuse as fuse
 from .pansharpening import pansharpen as pansharpen
 from .scoring import score as score
+from .session import Session as Session
 from .stacking import stack as stack
 from .tuning import tune as tune

@@ -21,13 +21,15 @@ def pansharpen(pan: PathLike, multispectral: Paths, output: PathLike, **options:
     """
     given, output = Options(**options), Path(output)
     given.refuse("rule parameters levels settings", "on pansharpen, which has one method and no rule")
-    paths = matching(as_paths(multispectral))
-    paths = [path for path in paths if path.resolve() != Path(pan).resolve()] or paths  # B*.TIF takes in B8
-    images = in_like_colours([_only_image(Path(pan)), joined(list(map(_only_image, paths)))])
-    if all(image.geometry.is_placed for image in images):
-        images = grids.for_sharpening(*images)
-    run(sharpened, [images], [output], given)
+    run(sharpened, [open_pair(Path(pan), as_paths(multispectral))], [output], given)
     return output
+
+
+def open_pair(pan: Path, multispectral: list[Path]) -> list[Image]:
+    paths = matching(multispectral)
+    paths = [path for path in paths if path.resolve() != pan.resolve()] or paths  # B*.TIF takes in B8
+    images = in_like_colours([_only_image(pan), joined(list(map(_only_image, paths)))])
+    return grids.for_sharpening(*images) if all(image.geometry.is_placed for image in images) else images
 
 
 def _only_image(path: Path) -> Image:

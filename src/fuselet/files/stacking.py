@@ -38,6 +38,7 @@ from fuselet.image.lazy import mapped
 from fuselet.runtime.threads import Workers
 from fuselet.stacking.heights import coloured
 from fuselet.stacking.job import StackJob
+from fuselet.stacking.strokes import is_numbered
 
 Shown = Callable[[Array], Array]
 
@@ -71,7 +72,8 @@ def stack(
 
     `frames` picks some, as from a list. A `depth_map` or `confidence` file
     is in floats if it is a TIFF, and otherwise a picture. `retouch` is a depth
-    map that has been painted over. With `each`, the paths are folders of one stack each, or the folder that holds
+    map that has been painted over, or the viewer's strokes.
+    With `each`, the paths are folders of one stack each, or the folder that holds
     those, or a folder of stacks shot one after another, or files with several stage positions;
     the output is then a folder. `Options` has the rest.
     """
@@ -129,8 +131,10 @@ def _save_maps(
 
 
 def _as_painted(image: Image, z_step: np.float32) -> Image:
-    """Floats in frames, or else 8-bit colours with any alpha as a channel."""
+    """Frames' numbers, floats in frames, or else 8-bit colours with any alpha as a channel."""
     found = image.pixels.decode()
+    if is_numbered(found.pixels):
+        return replace(image, pixels=found.pixels)
     if found.dtype.kind == "f":
         return replace(image, pixels=found.pixels / z_step)
     pixels = found.pixels if found.mask is None else np.dstack([found.pixels, found.mask])

@@ -29,7 +29,7 @@ from fuselet.stacking.heights import Relief, maps_of, relief_of
 from fuselet.stacking.merge import Merge
 from fuselet.stacking.passes import by_frame, by_tile
 from fuselet.stacking.retouch import retouched
-from fuselet.stacking.strokes import recropped, strokes_in
+from fuselet.stacking.strokes import brushed, is_numbered, numbers_in, recropped, strokes_in
 
 LONE = 16  # pixels: so far from any rival, a frame needs no contest
 FIXED_POINT = 128  # steps in one of 8 bits, which leaves room for flicker
@@ -59,7 +59,10 @@ class StackJob:
         return cls(method, None, **options)
 
     def __call__(self, frames: Sequence[Image], workers: Workers, convert: Convert) -> Result:
-        stack = AlignedStack(frames, self.align, self.crop, workers)
+        return self.merged(AlignedStack(frames, self.align, self.crop, workers), convert)
+
+    def merged(self, stack: AlignedStack, convert: Convert) -> Result:
+        workers = stack.workers
         blank, needs_maps = convert(stack.blank), self.maps or bool(self.retouch)
         merges, reliefs = self._chosen(stack, blank, needs_maps) if needs_maps or not self.fusion else ([], [])
         stack.drop_maps()
@@ -78,12 +81,18 @@ class StackJob:
         heights = stack.as_map(cells, stack.window)
         if self.retouch:
             heights = replace(heights, pixels=in_memory(heights.pixels, workers))
-            whole = stack.as_map(cells, Window.whole(stack.shape)).pixels
-            painted = recropped(self.retouch.pixels, whole, stack.window, stack.count, self.retouch.name)
-            strokes = strokes_in(painted, heights.pixels[..., 0], stack.count, self.retouch.name)
-            if not strokes.opacity.any():
+            painted, name = self.retouch.pixels, self.retouch.name
+            if is_numbered(painted):
+                strokes = brushed(numbers_in(painted, stack.window.shape, stack.count, name))
+            else:
+                whole = stack.as_map(cells, Window.whole(stack.shape)).pixels
+                painted = recropped(painted, whole, stack.window, stack.count, name)
+                strokes = strokes_in(painted, heights.pixels[..., 0], stack.count, name)
+            if not strokes.numbers.any():
                 logger.warning("no strokes were found in %s", self.retouch.name)
-            np.copyto(heights.pixels[..., 0], strokes.frames, where=strokes.opacity > 127)
+            np.copyto(
+                heights.pixels[..., 0], strokes.numbers - 1, where=(strokes.opacity > 127) & (strokes.numbers > 0)
+            )
             image = retouched(image, strokes, stack)
         return Result(image, (), heights, stack.as_map(confidence, stack.window) if self.maps else None, stack.window)
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from fuselet.errors import InputError
-from fuselet.image import Pixels, Window
+from fuselet.image import Pixels, Shape, Window
 from fuselet.image.filters import window_max
 from fuselet.image.lazy import subsampled
 from fuselet.image.warping import shifting
@@ -19,6 +19,7 @@ ROUNDING, LOSSY = 2, 24  # a colour's error in a lossless file, and in a JPEG
 EXACT, ROUGH = 0.01, 0.75  # frames by which untouched places differ: in this very map, and in another of the stack
 SAME_STACK = 0.25  # the correlation of two maps' patterns, or half that of their values
 SAME_CROP = 0.005  # of the size: a map so near the result's is centred on it, if its pattern says nothing
+BRUSH_EDGE = 2  # pixels
 FRAYED = 17  # pixels
 SAMPLES, MOST_BRUSHES = 4000, 32
 
@@ -26,10 +27,31 @@ SAMPLES, MOST_BRUSHES = 4000, 32
 class Strokes(NamedTuple):
     """Over the result."""
 
-    frames: Array
-    """The frame that each pixel was painted with, or −1."""
+    numbers: Array
+    """The frame that each pixel was painted with, from 1; or 0."""
     opacity: Array
     """From 0 to 255."""
+    edge: int = 1
+    """The blur of their edges, in pixels."""
+
+
+def brushed(numbers: Array) -> Strokes:
+    """The viewer's strokes are solid, so they are given a softer edge than a paint program's."""
+    return Strokes(numbers, np.broadcast_to(np.uint8(255), numbers.shape), BRUSH_EDGE)
+
+
+def is_numbered(painted: Array) -> bool:
+    """Whether it holds frames' numbers, as the viewer saves them, and not a depth map."""
+    return painted.dtype == np.uint16 and np.atleast_3d(painted).shape[2] == 1
+
+
+def numbers_in(painted: Array, shape: Shape, count: int, name: str) -> Array:
+    if not is_numbered(painted) or painted.shape[:2] != shape or painted.max() > count:
+        raise InputError(
+            f"{name} does not hold strokes for {count} frames of {shape[1]}×{shape[0]} pixels; "
+            "use the frames and options that they were painted with"
+        )
+    return painted.reshape(shape)
 
 
 def recropped(painted: Array, heights: Pixels, window: Window, count: int, name: str) -> Array:
@@ -80,7 +102,7 @@ def _in_floats(painted: Array, heights: Array, count: int) -> Strokes:
     else:
         changed = _without_holes(_plateaus(there, steps <= EXACT, _is_abrupt(values, ROUGH)) > 0, steps <= EXACT)
     frames = np.where(changed & there, np.clip(np.rint(values), 0, count - 1), -1).astype(np.int32)
-    return Strokes(frames, (frames >= 0) * np.uint8(255))
+    return Strokes(frames + 1, (frames >= 0) * np.uint8(255))
 
 
 def _in_colours(painted: Array, exported: Array, count: int) -> Strokes:
@@ -105,7 +127,7 @@ def _in_colours(painted: Array, exported: Array, count: int) -> Strokes:
         changed, entries, shares = _in_lossy_colours(colours, exported, differs, steps)
     frames, opacity = np.full(changed.shape, -1, np.int32), np.zeros(changed.shape, np.uint8)
     frames[changed], opacity[changed] = np.rint(entries * ((count - 1) / 255)), np.rint(shares * alpha[changed])
-    return Strokes(frames, opacity)
+    return Strokes(frames + 1, opacity)
 
 
 def _in_lossy_colours(colours: Array, exported: Array, differs: Array, steps: Array) -> tuple[Array, Array, Array]:
