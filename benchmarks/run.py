@@ -14,6 +14,7 @@ from pathlib import Path
 
 import alignment
 import breadth
+import brush
 import budgets
 import limits
 import quality
@@ -45,6 +46,6 @@ def main():
 
 if __name__ == "__main__":
     assert (
-        alignment and breadth and budgets and limits and quality and rendered and scans and speed
+        alignment and breadth and brush and budgets and limits and quality and rendered and scans and speed
     )  # importing them lists their checks
     main()

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 import rasterio
+import rasterio.warp
 import tifffile
+from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 from scenes import blur, geotiff, psnr, texture
 
@@ -130,3 +132,35 @@ def test_scenes_across_the_180th_meridian_meet_whole(tmp_path, left):
         metres = geotiff(tmp_path / "c.tif", PAN, 812_000, 8_115_000, size, "EPSG:32760")
         with rasterio.open(files.fuse([second, metres], tmp_path / f"{size}.tif")) as result:
             assert result.width > 200 and np.isfinite(result.read()).mean() > 0.99
+
+
+def test_files_of_bands_in_another_crs_stay_apart_and_keep_their_gaps_and_tags(tmp_path):
+    (left,), (top,) = rasterio.warp.transform("EPSG:32633", "EPSG:32632", [500_000], [4_100_000])
+    pan, bands = geotiff(tmp_path / "pan.tif", PAN, left, top, 10, "EPSG:32632"), BANDS.copy()
+    bands[20:30, 20:30, 0] = 65535
+    paths = [geotiff(tmp_path / f"{k}.tif", bands[..., k], size=40, nodata=0 if k else 65535) for k in range(3)]
+    with rasterio.open(paths[2], "r+") as file:
+        file.update_tags(1, wavelength="865")
+    with rasterio.open(files.pansharpen(pan, paths, tmp_path / "out.tif")) as result:
+        found = result.read(masked=True)
+        assert result.tags(3)["wavelength"] == "865"
+    np.testing.assert_allclose(found.mean(axis=(1, 2)), BANDS.mean(axis=(0, 1)), rtol=0.05)
+    assert found.mask[0].sum() > found.mask[1].sum() + 1000
+
+
+def test_a_sources_world_file_is_not_taken_for_the_outputs(tmp_path):
+    source = raster(tmp_path / "a.tiff", PAN, 10, "GTiff", PROFILE="BASELINE", TFW="YES")
+    (tmp_path / "a.tif").write_text("old")
+    files.fuse([source, source], tmp_path / "a.tif", overwrite=True)
+    assert (tmp_path / "a.tfw").exists()
+
+
+def test_control_points_far_apart_are_refused(tmp_path):
+    for name, left in (("a", 0), ("b", 90_000)):
+        points = [GroundControlPoint(y, x, left + 10 * x, -10 * y) for y in (0, 256) for x in (0, 256)]
+        with rasterio.open(
+            tmp_path / f"{name}.tif", "w", "GTiff", 256, 256, 1, "EPSG:32633", dtype="float32", gcps=points
+        ) as file:
+            file.write(PAN, 1)
+    with pytest.raises(InputError, match="control points"):
+        files.fuse(tmp_path / "*.tif", tmp_path / "out.tiff")

@@ -1,6 +1,7 @@
 import json
 
 import cv2
+import nibabel
 import numpy as np
 import pydicom
 import pytest
@@ -252,7 +253,9 @@ def test_what_is_ambiguous_or_damaged_is_named(study, tmp_path):
     cut.write_bytes(cut.read_bytes()[:-3000])
     far = save_nifti(tmp_path / "far.nii", PET, grid(PET_SHAPE, (5, 5, 5), centre=(0, 0, 900)))
     echoes = save_series(tmp_path / "echoes", "MR", CT[:4], AXIAL, [0, 0, 1, 1])
+    nibabel.Nifti1Image(PET.T, None).to_filename(tmp_path / "lost.nii")
     for paths, name, message in [
+        ((ct, tmp_path / "lost.nii"), "out.nii", "which way it lies"),
         ((ct, series), "out.nii", "holds 3 volumes"),
         ((cut, pet), "out.nii", "cut.nii.gz is truncated"),
         ((ct, far), "out.nii", "does not overlap"),

@@ -20,7 +20,6 @@ import psutil
 from fuselet.errors import InputError
 from fuselet.formats import side_files
 from fuselet.formats.common import naming
-from fuselet.formats.reading import PICTURE_SUFFIXES
 
 PROBE = 1 << 16
 RECENT = 8 << 20  # bytes at the end of a growing file, which may still change
@@ -141,13 +140,12 @@ def _remove(path: Path) -> None:
 
 def _side_files(path: Path, target: Path) -> list[Path]:
     """Those of the picture that is replaced, which a GIS would apply to the new one. Another picture's stay."""
-    shared = side_files.sharing_stem(path) if target.exists() else []
-    namesakes = (
-        own for own in path.parent.glob(f"{glob.escape(path.stem)}.*") if own != path and own.stem == path.stem
-    )
-    is_shared = bool(shared) and any(own.suffix.lower() in PICTURE_SUFFIXES for own in namesakes)
-    own = [file for file in shared if not is_shared or file.suffix.lower() not in side_files.OF_ANY_FORMAT]
-    return [*side_files.added_to(path).values(), *side_files.added_to(target).values(), *own]
+    stale = [*side_files.added_to(path).values(), *side_files.added_to(target).values()]
+    if target.exists() and (shared := side_files.sharing_stem(path, side_files.OVERVIEWS)):
+        namesakes = {own for own in path.parent.glob(f"{glob.escape(path.stem)}.*") if own.stem == path.stem}
+        others = (own for own in namesakes - {path, *shared} if own.suffix.lower() not in (".prj", ".xml", ".json"))
+        stale += set(shared).difference(*(side_files.sharing_stem(own, side_files.OVERVIEWS) for own in others))
+    return stale
 
 
 def clear_partials(folder: Path) -> None:

@@ -28,8 +28,11 @@ def pansharpen(pan: PathLike, multispectral: Paths, output: PathLike, **options:
 def open_pair(pan: Path, multispectral: list[Path]) -> list[Image]:
     paths = matching(multispectral)
     paths = [path for path in paths if path.resolve() != pan.resolve()] or paths  # B*.TIF takes in B8
-    images = in_like_colours([_only_image(pan), joined(list(map(_only_image, paths)))])
-    return grids.for_sharpening(*images) if all(image.geometry.is_placed for image in images) else images
+    images = [_only_image(path) for path in (pan, *paths)]
+    grids.require_same_ground(images)
+    if all(image.geometry.is_placed for image in images):
+        images = grids.for_sharpening(images[0], images[1:])
+    return in_like_colours([images[0], joined(images[1:])])
 
 
 def _only_image(path: Path) -> Image:

@@ -1,5 +1,6 @@
 """Scans that say where they lie, loaded and brought into one frame of reference."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +19,8 @@ from fuselet.image.volume import Volume
 from fuselet.runtime.threads import Workers
 
 MODALITIES = {"CT": "CT", "MR": "MR", "MRI": "MR", "PT": "PT", "PET": "PT", "NM": "NM", "SPECT": "NM"}
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,11 @@ def in_one_frame(
             raise InputError(
                 f"{own.name} and {framed[0].name} are in different frames of reference; pass --align to register them"
             )
+    for own in (own for own in volumes if not own.is_placed):
+        if any(other.is_placed or not np.array_equal(other.grid.corners, own.grid.corners) for other in volumes):
+            raise InputError(f"{own.name} does not say which way it lies, so could be mirrored; set its sform or qform")
+    if len({own.patient for own in volumes} - {""}) > 1:
+        logger.warning("%s have different patient IDs", " and ".join(own.name for own in volumes if own.patient))
     volumes, units = showing.named(volumes), showing.units
     are_files = all(len(own.files) == 1 for own in volumes)  # the threads share the volumes, or else their slices
     voxels = (

@@ -22,8 +22,6 @@ from fuselet.image.units import at_bits
 from fuselet.image.volume import Grid, Volume
 from fuselet.runtime.threads import Workers
 
-SLICE_NAMES = r"slice\d+\.(png|tif|dcm)"
-
 
 def is_picture(output: Path) -> bool:
     return output.suffix.lower() in FORMATS
@@ -58,11 +56,12 @@ def fuse_volumes(
         volumes, fixed = in_one_frame(volumes, showing, bool(job.align), reference, workers)
         grid = fixed.grid.evened() if is_nifti else fixed.grid
         save = dicom_writing.writer([fixed, *(own for own in volumes if own is not fixed)], grid) if is_dicom else None
+        ending = ".dcm" if is_dicom else ".tif" if options.depth == 32 or options.compression else ".png"
+        earlier = rf"slice\d{{4}}\{ending}"
         slices = fused_slices(replace(job, align=None), volumes, grid, workers, convert)
-        with atomic(output, options.overwrite) if is_file else atomic_folder(output, SLICE_NAMES) as hidden:
+        with atomic(output, options.overwrite) if is_file else atomic_folder(output, earlier) as hidden:
             if is_nifti:
                 return nifti.write(hidden, fixed, grid, (image.pixels for _, image in slices), workers)
-            ending = ".dcm" if is_dicom else ".tif" if options.depth == 32 or options.compression else ".png"
             stems = [path.stem for path in fixed.files]
             if not (each and len(set(stems)) == len(grid.levels)):
                 stems = [f"slice{index + 1:04}" for index in range(len(grid.levels))]

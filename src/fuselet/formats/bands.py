@@ -12,7 +12,7 @@ from fuselet.image import Image, Stored, Window
 from fuselet.image.arrays import same_size
 from fuselet.image.stored import WindowDecoder
 
-UNSTATED = {"descriptions": None, "units": None, "scales": 1.0, "offsets": 0.0}
+UNSTATED: dict[str, Any] = {"tags": {}, "descriptions": None, "units": None, "scales": 1.0, "offsets": 0.0}
 
 
 def joined(images: Sequence[Image]) -> Image:
@@ -37,10 +37,8 @@ def joined(images: Sequence[Image]) -> Image:
     }
     stems = [image.tags.path.stem for image in images for _ in range(image.channels)]
     bands["descriptions"] = tuple(own or stem for own, stem in zip(bands["descriptions"], stems, strict=True))
-    first, values = images[0], {str(image.meaning.nodata) for image in images}
-    meaning = replace(
-        first.meaning, rgb=False, profile=b"", bands=bands, nodata=first.meaning.nodata if len(values) == 1 else None
-    )
+    first, nodata = images[0], next((own.meaning.nodata for own in images if own.meaning.nodata is not None), None)
+    meaning = replace(first.meaning, rgb=False, profile=b"", bands=bands, nodata=nodata)
     files = tuple(path for image in images for path in (image.tags.path, *image.tags.side_files))
     tags = replace(first.tags, side_files=files, stack_format="")
     return replace(first, pixels=pixels, meaning=meaning, tags=tags, name=f"{first.name} with the other bands")

@@ -46,8 +46,6 @@ def series_in(paths: Sequence[Path]) -> list[Series]:
                 raise InputError(f"{path} is truncated or damaged; copy or export it again")
             continue
         kinds = header.get("ImageType") or ()
-        if "MOSAIC" in kinds:
-            raise InputError(f"{path} is a mosaic of slices; convert its series to NIfTI, as dcm2niix does")
         for index, image in enumerate(dicom.open_images(path, header)):
             key = header.get("SOPInstanceUID") or path, image.tags.series, index, image.geometry.patient
             if image.geometry.patient and "LOCALIZER" not in kinds and key not in seen:
@@ -57,6 +55,8 @@ def series_in(paths: Sequence[Path]) -> list[Series]:
 
 
 def volume_of(series: Series, name: str) -> Volume:
+    if "MOSAIC" in (series.header.get("ImageType") or ()):
+        raise InputError(f"{name} holds mosaics of slices; convert it to NIfTI, as dcm2niix does")
     slices, planes = _parallel(series.slices, name)
     normal = np.cross(*planes[0, :, :2].T)
     heights = planes[..., 2] @ (normal := normal / np.linalg.norm(normal))
@@ -88,6 +88,7 @@ def volume_of(series: Series, name: str) -> Volume:
         tuple(dict.fromkeys(own.tags.path for own in slices)),
         str(series.header.get("FrameOfReferenceUID") or ""),
         series.header,
+        str(series.header.get("PatientID") or ""),
     )
 
 

@@ -55,6 +55,10 @@ def open_images(path: Path) -> list[Image]:
             raise InputError(f"{path} refers to {missing[0]}, which is not there")
         bands = _data_bands(dataset)
         properties = {name: tuple(getattr(dataset, name)[band - 1] for band in bands) for name in BAND_PROPERTIES}
+        properties["tags"] = tuple(
+            {name: own for name, own in dataset.tags(band).items() if not name.startswith("STATISTICS_")}
+            for band in bands
+        )
         meaning = Meaning(is_rgb(properties["colorinterp"]), nodata=dataset.nodata, bands=properties)
         gcps, gcp_crs = dataset.gcps
         transform = None if gcps or dataset.transform.is_identity else dataset.transform
@@ -74,7 +78,6 @@ def resampled(image: Image, place: Place, shape: Shape) -> Image:
     grid = {"crs": place.crs, "transform": place.transform, "height": shape[0], "width": shape[1]}
     own = image.geometry.place
     assert own
-    grid["src_transform"] = own.transform
     pixels = _stored(image.tags.path, (*shape, image.channels), image.dtype, (SEGMENT, SEGMENT), grid)
     rpcs = own.resampled(place.warp_to(own)).rpcs if own.crs == place.crs else None
     return replace(image, pixels=pixels, geometry=Geometry(replace(place, rpcs=rpcs)))
@@ -107,6 +110,11 @@ def _decode(windows: Segments, shape: Shape) -> Image:
     return windows(Window.whole(shape))
 
 
+def _half_span(grid: dict[str, Any], dataset: Any) -> float:
+    """What makes a difference of left edges one of middles."""
+    return (grid["transform"].a * grid["width"] - dataset.transform.a * dataset.width) / 2
+
+
 class _Reader:
     """A file's bands, resampled to a grid if one is given. The file closes with it."""
 
@@ -118,8 +126,11 @@ class _Reader:
             from rasterio.vrt import WarpedVRT
 
             # Without a nodata value, only an alpha band can say what falls outside the source.
-            extra = {"add_alpha": dataset.nodata is None and len(self.bands) == dataset.count}
+            extra: dict[str, Any] = {"add_alpha": dataset.nodata is None and len(self.bands) == dataset.count}
             extra |= {} if dataset.crs else {"src_crs": "EPSG:3857", "crs": "EPSG:3857"}
+            if dataset.crs and dataset.crs.is_geographic and dataset.crs == grid["crs"]:  # 180° east is 180° west
+                turn = 360 * round((grid["transform"].c - dataset.transform.c + _half_span(grid, dataset)) / 360)
+                extra["src_transform"] = dataset.transform.translation(turn, 0) @ dataset.transform
             self.view = WarpedVRT(dataset, resampling=Resampling.cubic, **grid | extra | WARPING)
 
     def read(self, window: Window) -> Image:

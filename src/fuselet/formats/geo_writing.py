@@ -30,7 +30,10 @@ def write(path: Path, blocks: Blocks, compression: str, workers: Workers) -> Non
     with geo.opened(path, "w", "GTiff", 1, 1, count, **place | options) as dataset:  # its side file stays
         dataset.update_tags(**dict(image.tags.gdal) | {"TIFFTAG_SOFTWARE": SOFTWARE})
         for name, values in bands.items():
-            if len(values) == count:
+            if len(values) == count and name == "tags":
+                for band, own in enumerate(values, 1):
+                    dataset.update_tags(band, **own)
+            elif len(values) == count:
                 setattr(dataset, name, values)
     with path.open("rb") as file:
         tags = Tiff.of(file).read(TAGS, ())

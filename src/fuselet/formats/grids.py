@@ -10,7 +10,7 @@ import numpy as np
 
 from fuselet.errors import InputError
 from fuselet.formats.geo import resampled
-from fuselet.image import Image, Place, Shape
+from fuselet.image import Geometry, Image, Place, Shape
 
 SNAP = 1e-3  # pixels: grids this close are the same
 
@@ -41,9 +41,10 @@ def on_one_grid(images: Sequence[Image]) -> list[Image]:
     ]
 
 
-def for_sharpening(pan: Image, bands: Image) -> list[Image]:
-    """The pan band over the overlap, and the bands in its coordinate system and parallel to it."""
-    bands = _in_same_turn(bands, pan)
+def for_sharpening(pan: Image, files: Sequence[Image]) -> list[Image]:
+    """The pan band over the overlap; then each file of bands, on one grid that is parallel to its own."""
+    files = on_one_grid([_in_same_turn(own, pan) for own in files])
+    bands = files[0]
     if _pixel_area(bands, pan) < _pixel_area(pan, pan):
         raise InputError(f"{pan.name} is coarser than {bands.name}; give the panchromatic picture first")
     ratio = math.exp((_pixel_area(bands, pan) - _pixel_area(pan, pan)) / 2)
@@ -52,8 +53,27 @@ def for_sharpening(pan: Image, bands: Image) -> list[Image]:
     between = ~_place(bands)[1] @ transform
     if _place(bands)[0] != crs or max(abs(between.b), abs(between.d)) * max(pan.shape) > SNAP:
         shape = math.ceil(pan.shape[0] / ratio), math.ceil(pan.shape[1] / ratio)
-        bands = _moved(bands, Place(crs, transform @ transform.scale(ratio)), shape)
-    return [pan, bands]
+        files = [_moved(own, Place(crs, transform @ transform.scale(ratio)), shape) for own in files]
+    return [pan, *files]
+
+
+def require_same_ground(images: Sequence[Image]) -> None:
+    """Pictures with only control points are not resampled, so must at least have their middles on each other."""
+    placed = []
+    for image in images:
+        place = image.geometry.place
+        if place and place.crs and not place.transform and len(place.gcps) > 2:
+            from rasterio.transform import from_gcps
+
+            placed.append(replace(image, geometry=Geometry(Place(place.crs, from_gcps(place.gcps)))))
+    others = [image for image in images if image.geometry.is_placed and _place(image)[0]]
+    for image in (own for own in placed if not _place(own)[1].is_degenerate):
+        model = [*others, *placed][0]
+        left, top, right, bottom = _footprint(_in_same_turn(model, image), image)
+        if not (left <= image.shape[1] / 2 <= right and top <= image.shape[0] / 2 <= bottom):
+            raise InputError(
+                f"the control points of {image.name} put it beside {model.name}; warp it, as gdalwarp does"
+            )
 
 
 def _in_same_turn(image: Image, other: Image) -> Image:

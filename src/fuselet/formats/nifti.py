@@ -57,6 +57,7 @@ def open_volume(path: Path) -> Volume:
         3 if dtype.names else 1,
         (path,),
         header=header,
+        is_placed=bool(header["sform_code"] or header["qform_code"]),
     )
 
 
@@ -67,6 +68,7 @@ def _modality(path: Path, header: Any) -> str:
         return str(json.loads(path.with_name(f"{stem}.json").read_bytes())["Modality"])
     if header["intent_code"] in STATISTICS:
         return "PT"
+    stem = stem.rpartition("_")[2] if stem.startswith("sub-") else stem
     found = [own for own, words in NAMED.items() if re.search(f"(?i)(?<![a-z])({words})(?![a-z])", stem)]
     return found[0] if len(found) == 1 else ""
 

@@ -78,6 +78,7 @@ def _is_placed(path: Path, kind: str | None) -> bool:
 def as_one_job(images: Sequence[Image]) -> list[Image]:
     """With RAW frames developed alike, colours in one profile, and GeoTIFFs on one grid."""
     check_size("the job", (1, 1), len(images))
+    grids.require_same_ground(images)
     return grids.on_one_grid(in_like_colours(images))
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from fuselet.formats.common import naming
 
-ADDED = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")  # to the picture's whole name
-OF_ANY_FORMAT = (".wld", ".rpb", ".txt")
+ADDED = (".aux.xml", ".aux", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")  # to the picture's whole name
+OVERVIEWS = ".aux"  # in ERDAS's form, in place of the picture's ending
 PLACING = re.compile(rb'<(GeoTransform|GCPList|SRS|NoDataValue|Scale|Offset)\b|domain="RPC"')
 
 
@@ -15,11 +15,11 @@ def added_to(path: Path) -> dict[str, Path]:
     return {ending: own for ending in ADDED if (own := Path(f"{path}{ending}")).is_file()}
 
 
-def sharing_stem(path: Path) -> list[Path]:
+def sharing_stem(path: Path, *further: str) -> list[Path]:
     """World files and RPCs, which are named after the picture without its ending."""
     ending = path.suffix[1:].lower()
     endings = [f".{ending[:1]}{ending[-1:]}w", f".{ending}w", ".wld", ".rpb", "_rpc.txt"] + [".j2w"] * (ending == "jp2")
-    names = (path.stem + case(own) for own in endings for case in (str.lower, str.upper))
+    names = (path.stem + case(own) for own in (*endings, *further) for case in (str.lower, str.upper))
     return [own for name in names if (own := path.with_name(name)).is_file()]
 
 

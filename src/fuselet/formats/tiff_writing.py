@@ -32,7 +32,7 @@ def write(path: Path, blocks: Blocks, compression: str, is_rgb: bool, mask_page:
     """A mask is alpha, or else booleans for a page of their own, as GDAL keeps them."""
     image, has_alpha = blocks.image, blocks.has_mask and not mask_page
     shape, masks = (*image.shape, image.channels + has_alpha), list[bytes]()
-    has_predictor = compression in PREDICTED and image.dtype.kind != "f"
+    has_predictor = compression in PREDICTED and image.dtype.kind != "f" and image.dtype.itemsize < 8
     options: dict[str, Any] = {"photometric": "rgb" if is_rgb else "minisblack", "software": SOFTWARE}
     options |= {"compression": "adobe_deflate" if compression == "deflate" else compression, "predictor": has_predictor}
     if extra := shape[2] - (3 if is_rgb else 1):
@@ -49,7 +49,7 @@ def write(path: Path, blocks: Blocks, compression: str, is_rgb: bool, mask_page:
         samples, bits = np.ascontiguousarray(samples), b""
         if part.mask is not None and mask_page:
             present = np.pad(
-                part.mask.any(axis=2), [(0, new - old) for new, old in zip(samples.shape, part.shape, strict=False)]
+                part.mask.all(axis=2), [(0, new - old) for new, old in zip(samples.shape, part.shape, strict=False)]
             )
             bits = bytes(ENCODERS["deflate"](np.packbits(present, axis=1)))
         if compression == "none":

@@ -45,7 +45,7 @@ class Meaning:
     """False for an array that was given as (H, W)."""
     nodata: float | None = None
     bands: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
-    """A GeoTIFF's descriptions, units, scales, offsets and colorinterp."""
+    """A GeoTIFF's descriptions, units, scales, offsets, colorinterp and tags."""
     channels: Mapping[str, Any] = field(default_factory=dict)
     """A microscope's names, colours and display ranges, as tifffile writes them."""
 

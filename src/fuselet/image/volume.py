@@ -74,6 +74,9 @@ class Volume:
     """What identifies its frame of reference, if anything does."""
     header: Any = None
     """Its first file's, for a result in the same format."""
+    patient: str = ""
+    is_placed: bool = True
+    """False if its file does not say which way it lies."""
 
     @property
     def bytes(self) -> int:

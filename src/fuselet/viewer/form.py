@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QCheckBox, QComboBox, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QListWidget, QListWidgetItem, QSizePolicy, QVBoxLayout, QWidget
 
 JOBS = {
     "stack": "Stack focus",
@@ -45,6 +45,7 @@ class Form(QWidget):
         layout.setContentsMargins(0, 0, 0, 0)
         for widget in (self.listing, self.jobs, *self.switches.values()):
             layout.addWidget(widget)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         self.paths = []
         self._offer_switches()
 

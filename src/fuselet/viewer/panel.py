@@ -248,7 +248,8 @@ class Panel(QWidget):
         assert self.matching
         try:
             residual = max(own.residual for own in self.matching.alignment().pictures)
-            self._say(f"{len(self.matching.points.data) // 2} pairs agree to {residual:.1f} pixels.")
+            count = len(self.matching.points.data) // 2
+            self._say(f"{count} pairs agree to {residual:.1f} pixels." if count > 2 else MATCH)
         except fuselet.InputError:
             self._say(MATCH)
 

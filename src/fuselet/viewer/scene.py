@@ -24,6 +24,7 @@ class Scene:
         self._channels = pyramids.channels_of(session.image.pixels, session.image.meaning.rgb)
         self._add(RESULT)
         self._add(SOURCE)
+        viewer.layers.selection.active = self.layers[RESULT][0]
         viewer.reset_view()
 
     def show(self, view: str) -> None:
@@ -44,7 +45,7 @@ class Scene:
         if was_deep or view == RELIEF:
             self.viewer.reset_view()
         if view == RELIEF:
-            self.viewer.scene.camera.angles = (0, 0, 40)
+            self.viewer.scene.camera.angles = (0, 25, -15)
 
     @property
     def frame(self) -> int:
