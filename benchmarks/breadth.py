@@ -1,20 +1,13 @@
-"""Every job over many kinds of input, to find the slowest; and what limits a cluster."""
+"""Every job over many kinds of input, to find the slowest."""
 
-import time
 from functools import partial
 
 import numpy as np
 import tifffile
-from bench import FUSELET, LARGE, check, processes, seconds
+from bench import FUSELET, check, processes, seconds
 from pictures import focus_stack
 
 import fuselet
-from fuselet.engine.job import to_bits
-from fuselet.fusion.catalogue import fusion_method
-from fuselet.fusion.job import FusionJob
-from fuselet.image.arrays import as_images
-from fuselet.image.lazy import windows_of
-from fuselet.runtime.threads import Workers
 
 INPUTS = [
     ((256, 256), 3, "uint8"),
@@ -93,33 +86,3 @@ def metrics(bench):
     """One metric of each family that is computed together, likewise"""
     families = {metric.family: name for name, metric in reversed(fuselet.metrics.METRICS.items())}
     yield from table(bench, INPUTS[:4], {name: scoring(name) for name in reversed(families.values())})
-
-
-class Timed(Workers):
-    """Counts the time in work that a cluster would take over."""
-
-    remote, is_cluster = 0, True
-
-    def distribute(self, function, items):
-        for item in items:
-            start = time.perf_counter()
-            result = function(item)
-            self.remote += time.perf_counter() - start
-            yield result
-
-
-@check
-def tiles(bench):
-    """A 24 MP colour pair on one core, without files: what a cluster's workers do, and what its client keeps"""
-    pair = list(focus_stack(LARGE, 2))
-    for rule in ("joint", "bp", "cauchy"):
-        fuselet.fuse([picture[:512, :512] for picture in pair], rule)
-        start = time.perf_counter()
-        with Timed(1) as workers:
-            image = FusionJob(fusion_method(rule))(as_images(pair), workers, to_bits(None)).image.pixels
-            count = sum(1 for _ in workers.distribute(image.read, windows_of(image)))
-        kept = time.perf_counter() - start - workers.remote
-        yield (
-            f"{rule}: {count} tiles of {np.prod(LARGE) / count / 1e6:.2f} MP, "
-            f"each {1000 * workers.remote / count:.1f} ms on a worker and {1000 * kept / count:.1f} ms on the client"
-        )

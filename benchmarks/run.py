@@ -9,24 +9,20 @@ PATH. A check whose data or peer is missing says so and is skipped.
 
 import argparse
 import compileall
+import importlib
 import tempfile
 from pathlib import Path
 
-import alignment
-import breadth
-import brush
-import budgets
-import limits
-import quality
-import rendered
-import scans
-import speed
 from bench import CHECKS, Bench, Missing
 
 import fuselet
 
+MODULES = "speed whole_jobs scans brush cluster quality rendered alignment breadth budgets limits"
+
 
 def main():
+    for name in MODULES.split():
+        importlib.import_module(name)  # which lists its checks
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, help="a folder of data sets, each with a folder per scene")
     parser.add_argument("--only", type=lambda text: text.split(","), default=list(CHECKS), help=", ".join(CHECKS))
@@ -45,7 +41,4 @@ def main():
 
 
 if __name__ == "__main__":
-    assert (
-        alignment and breadth and brush and budgets and limits and quality and rendered and scans and speed
-    )  # importing them lists their checks
     main()

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import rasterio
@@ -15,6 +16,7 @@ from fuselet.image import Geometry, Image, Place, Window
 from fuselet.image.arrays import as_image
 from fuselet.image.image import Statistics
 from fuselet.image.lazy import filtered
+from fuselet.image.slight_warps import is_slight, slightly_warped
 
 SHAPE = (60, 80)
 TRANSFORM = rasterio.Affine(10, 0, 500_000, 0, -10, 4_000_000)
@@ -83,3 +85,16 @@ def test_an_enlarged_infrared_geotiff_covers_the_same_ground(tmp_path):
     output = files.fuse(sources, tmp_path / "out.tif", preset="thermal")
     with rasterio.open(sources[0]) as source, rasterio.open(output) as result:
         assert result.shape == (120, 160) and tuple(result.bounds) == pytest.approx(tuple(source.bounds))
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [("uint8", 3), ("uint16", 1), ("float32", 4)])
+@pytest.mark.parametrize("seed", range(6))
+def test_slight_warps_are_opencvs(dtype, channels, seed):
+    rng = np.random.default_rng(seed)
+    pixels = np.atleast_3d(texture((150, 260), channels, seed)).astype(dtype)
+    warp = np.eye(3) + rng.uniform(-1, 1, (3, 3)) * [(0.03, 0.03, 20), (0.03, 0.03, 20), (1e-5, 1e-5, 0)] * (seed > 0)
+    assert is_slight(pixels, warp, (140, 250))
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    expected = cv2.warpPerspective(pixels, warp, (250, 140), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    errors = np.abs(slightly_warped(pixels, warp, (140, 250)) - np.atleast_3d(expected).astype(float))
+    assert errors.max() <= 2 and errors.mean() < 0.15

@@ -4,6 +4,8 @@ import re
 import socket
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask.array as da
@@ -12,6 +14,7 @@ import numpy as np
 import psutil
 import pytest
 import tifffile
+import zarr
 from PIL import Image
 from scenes import difference, focus_pair, geotiff, load, noisy, save, shifted, texture
 
@@ -324,6 +327,32 @@ def test_a_cluster_gives_the_local_result_even_if_a_worker_dies(cluster, cli, tm
         tifffile.imread(files.fuse("set/one", "far.tif", scheduler=address, overwrite=True)), local[files.fuse]
     )
     assert workers[0].wait(timeout=10) != 0
+
+
+@pytest.mark.parametrize("victim", [0, 1])  # one of them leads the job
+def test_workers_write_their_own_chunks_even_if_one_dies(cluster, tmp_path, monkeypatch, victim):
+    (address, workers), output = cluster, tmp_path / "out.zarr"
+    pair = [np.tile(own, (3, 3, 1)) for own in (LEFT, RIGHT)]
+    paths, expected = [tmp_path / f"{k}.zarr" for k in range(2)], fuselet.fuse(pair)
+    for path, own in zip(paths, pair, strict=True):
+        zarr.create_array(path, data=own, chunks=(512, 512, 3))
+    monkeypatch.setattr("fuselet.formats.zarr_writing.write", None)  # only the client's
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(files.fuse, paths, output, scheduler=address)
+        while not job.done() and not any(tmp_path.glob(".*/0/0/0/0")):
+            time.sleep(0.005)
+        workers[victim].kill()
+        assert not job.done() and not output.exists()
+        found = zarr.open(job.result(), mode="r")
+    assert difference(np.moveaxis(found["0"][:], 0, 2), expected).max() <= 1
+    assert found["1"][:].all(axis=0).mean() > 0.9 and not list(tmp_path.glob(".*"))
+
+
+def test_a_cluster_shares_the_first_pass_over_dask_arrays(cluster):
+    with distributed.Client(cluster[0]) as client, distributed.get_task_stream(client) as tasks:
+        result = fuselet.fuse([da.from_array(own, (400, 700, 3)) for own in (LEFT, RIGHT)]).compute()
+    assert difference(result, fuselet.fuse([LEFT, RIGHT])).max() <= 1
+    assert sum("call" in str(task["key"]) for task in tasks.data) > 4
 
 
 def test_a_cluster_that_loses_its_last_worker_says_so(cluster, tmp_path, monkeypatch):

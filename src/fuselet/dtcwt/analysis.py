@@ -39,7 +39,7 @@ def analyse(
     """
     (height, width), image_width, rows = shape, images.shape[2], (2 * margin + 1) * step
     detailed = bands.size + magnitudes.size + activity.size > 0
-    pitch = -(-width // LANES) * LANES + LANES
+    pitch = (-(-width // LANES) - (-2 * margin // LANES)) * LANES
     slot = 4 * pitch + LANES  # rows a power of two apart would evict each other from the cache
     line, phases, ring = scratch(step * pitch, images), scratch(step * pitch, images), scratch(rows * slot, images)
     along, down = np.empty(rows, np.intp), np.empty(rows, np.intp)

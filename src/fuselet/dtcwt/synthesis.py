@@ -25,7 +25,7 @@ def synthesise(
     Those start at sample `lowpass_at` and at row `bands_top` of the flat subbands, which are zero if they are empty.
     """
     (height, width), rows, kinds = shape, 2 * margin + 1, 4 if bands.size else 2
-    pitch = -(-width // LANES) * LANES + 2 * LANES
+    pitch = (-(-width // LANES) - (-2 * margin // LANES) + 1) * LANES
     slot = step * pitch + LANES
     cells, ring = scratch(4 * kinds * pitch, images), scratch(4 * rows * slot, images)
     along, down = np.empty(4 * rows, np.intp), np.empty(4 * rows, np.intp)

@@ -75,6 +75,8 @@ class Blend:
             self.plan = replace(self.plan, notes={})
         if self.plan.weights and self.terms[0].relative:
             self.luminance.lowpasses = {}
+        for planes in (term.planes for term in self.terms if self.plan.weights):
+            planes.lowpasses = {level: own for level, own in planes.lowpasses.items() if level == layout.grid}
 
     def change(self, window: Window) -> Array:
         """From the base source's pixels to the result's: (planes, h, w), luminance first."""

@@ -13,7 +13,7 @@ from fuselet.image import Array, Image, Pixels, Stored, Window
 from fuselet.image.arrays import Masks, as_array, as_images, from_outside, with_masks
 from fuselet.image.stored import WindowDecoder, all_loaded
 from fuselet.image.windows import tile_rows
-from fuselet.runtime.threads import Workers
+from fuselet.runtime.cluster import workers_in_a_task
 
 CHUNK = (1024, 2048)
 
@@ -25,7 +25,7 @@ def any_dask(images: Iterable[object]) -> bool:
 def run_on_dask(
     job: Job, trial: Job, arrays: Sequence[Any], masks: Masks, workers: int | None, convert: Convert
 ) -> Any:
-    """One task surveys the sources, reading them by window, and then each chunk of the result is a task."""
+    """One task plans, and on a cluster hands out the first pass's tiles. Then each chunk of the result is a task."""
     dask, da = (from_extra(module, "cluster", "a Dask array") for module in ("dask", "dask.array"))
 
     sources: list[Any] = [da.asarray(from_outside(array, f"source {k}").pixels) for k, array in enumerate(arrays, 1)]
@@ -60,7 +60,7 @@ def _stored(array: Any, mask: Any, name: str) -> Image:
 
 
 def _survey(job: Job, images: list[Image], workers: int | None, convert: Convert) -> Pixels:
-    with Workers(workers) as pool:
+    with workers_in_a_task(workers) as pool:
         return job(all_loaded(images, pool), pool, convert).image.pixels
 
 

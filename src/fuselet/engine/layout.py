@@ -9,6 +9,7 @@ from fuselet.image import Shape, Window
 from fuselet.image.windows import tiles
 
 MOST_WHOLE_CELLS = 2_000_000  # of the finest level whose low-pass image and maps are held whole
+MOST_FOR_FINE_MAPS = 8_000_000  # pixels. No lens fills a larger picture with detail that needs maps of 4-pixel cells.
 SPAN = 9  # a tile is at least this many times a rule's reach across
 TILE_CELLS = (40, 256)  # at a stage's last level: small enough for the cache, large beside the margins
 
@@ -25,7 +26,7 @@ class Layout:
 
     @cached_property
     def grid(self) -> int:
-        level = 2
+        level = 2 + (self.shape[0] * self.shape[1] > MOST_FOR_FINE_MAPS)
         while self.shape[0] * self.shape[1] >> 2 * level > MOST_WHOLE_CELLS:
             level += 1
         return min(level, self.levels)

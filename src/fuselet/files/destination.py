@@ -20,6 +20,7 @@ import psutil
 from fuselet.errors import InputError
 from fuselet.formats import side_files
 from fuselet.formats.common import naming
+from fuselet.formats.zarr_reading import is_store
 
 PROBE = 1 << 16
 RECENT = 8 << 20  # bytes at the end of a growing file, which may still change
@@ -30,9 +31,9 @@ def check_destination(path: Path, overwrite: bool, sources: Iterable[Path] = ())
     with naming(path, "write"):
         target = path.resolve()
         if target.exists():
-            if not target.is_file():
-                raise InputError(f"{path} is a folder or a device; give a file name")
-            if any(target.samefile(source) for source in sources):
+            if not (is_store(target) if path.suffix.lower() == ".zarr" else target.is_file()):
+                raise InputError(f"{path} is a folder or a device, or of another kind; give a file name")
+            if any(target.samefile(source) or target in source.resolve().parents for source in sources):
                 raise InputError(f"{path} is one of the sources, which are never overwritten; choose another name")
             if not overwrite:
                 raise InputError(f"{path} already exists; choose another name, or pass --overwrite")
@@ -121,6 +122,26 @@ def atomic_folder(path: Path, replaced: str) -> Iterator[Path]:
             _remove(old)
         for new in list(partial.iterdir()):
             shutil.move(new, target / new.name)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def atomic_store(path: Path) -> Iterator[Path]:
+    """As `atomic`, for a folder that is one result. The old one is removed only when the new one has its name."""
+    target = path.resolve()
+    clear_partials(target.parent)
+    partial, old = _hidden_beside(target, ""), _hidden_beside(target, "")
+    try:
+        partial.mkdir(parents=True)
+        yield partial
+        if target.exists():
+            shutil.copymode(target, partial)
+            target.rename(old)
+        partial.rename(target)
+        shutil.rmtree(old, ignore_errors=True)
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error
     finally:

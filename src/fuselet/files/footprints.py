@@ -11,7 +11,7 @@ import numpy as np
 from fuselet.alignment.thumbnail import pixels_allowed
 from fuselet.engine.job import Job
 from fuselet.formats.segments import KEPT_BYTES
-from fuselet.formats.writing import PNG, TIFF, WEBP, format_of
+from fuselet.formats.writing import PNG, TIFF, WEBP, ZARR, format_of
 from fuselet.fusion.job import FusionJob
 from fuselet.fusion.methods.focus.cues import BANDS
 from fuselet.fusion.methods.halos import MOST_CELLS
@@ -162,7 +162,7 @@ def _decoding(images: Sequence[Image], threads: int) -> int:
 
 def _writing(output: Path, images: Sequence[Image], result: int) -> int:
     kind, (height, width) = format_of(output), _largest(images).shape
-    if kind not in (PNG, TIFF):  # Pillow takes the picture whole, at four bytes a pixel
+    if kind not in (PNG, TIFF, ZARR):  # Pillow takes the picture whole, at four bytes a pixel
         return height * width * (_channels(images) + (28 if kind is WEBP else 4))
     bands = 4 * min(TILE[0], height) * result // height
     return bands + result * (kind is TIFF and bool(images[0].tags.stack_format))

@@ -14,6 +14,7 @@ from fuselet.formats.camera import RAW_SUFFIXES
 from fuselet.formats.common import naming
 from fuselet.formats.microscope_sets import assembled
 from fuselet.formats.reading import PICTURE_SUFFIXES, as_one_job, open_all
+from fuselet.formats.zarr_reading import is_store
 from fuselet.image import Image
 
 PathLike = str | os.PathLike[str]
@@ -50,7 +51,7 @@ def pictures_in(folder: Path) -> list[Path]:
 def expand(paths: Paths) -> list[Path]:
     """Files, with folders and wildcards replaced by the pictures that they hold."""
     given = as_paths(paths)
-    folders = [path for path in given if os.path.isdir(path)]  # noqa: PTH112 (Path.is_dir can raise)
+    folders = [path for path in given if os.path.isdir(path) and not is_store(path)]  # noqa: PTH112 (Path.is_dir can raise)
     if len(folders) > 1:
         raise InputError(
             f"{folders[0]} and {folders[1]} are both folders; pass --each for separate jobs, or "
@@ -120,7 +121,7 @@ class MatchedByName:
 
 
 def _is_picture(path: Path) -> bool:
-    return path.suffix.lower() in PICTURE_SUFFIXES and not path.is_dir()
+    return is_store(path) if path.is_dir() else path.suffix.lower() in PICTURE_SUFFIXES
 
 
 def open_sources(given: Paths) -> list[Image]:

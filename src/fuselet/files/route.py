@@ -1,26 +1,32 @@
 """The one way from opened sources to a saved file: check the outputs, plan the memory, run the job and save."""
 
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from logging.handlers import BufferingHandler
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fuselet.engine.job import Job, Result
+from fuselet.engine.job import Convert, Job, Result
 from fuselet.errors import InputError
-from fuselet.files.destination import check_destination
+from fuselet.files.destination import atomic_store, check_destination
 from fuselet.files.listing import files_of
 from fuselet.files.options import Options
-from fuselet.files.planning import plan_memory
+from fuselet.files.planning import MemoryPlan, plan_memory
 from fuselet.files.saving import save
-from fuselet.formats.writing import FORMATS, TIFF, Format, format_of
+from fuselet.formats import zarr_writing
+from fuselet.formats.writing import FORMATS, TIFF, ZARR, Format, format_of
 from fuselet.image import Image
 from fuselet.image.lazy import in_memory, pieces
 from fuselet.image.units import BITS, at_bits, in_unit_range
+from fuselet.runtime.cluster import workers_in_a_task
 from fuselet.runtime.threads import Workers
 
 logger = logging.getLogger(__name__)
@@ -38,9 +44,44 @@ def run(
     for path in outputs:
         check_destination(path, options.overwrite, inputs)
     plan = plan_memory(job, time_points, outputs[0], options)
-    convert = partial(fitted, outputs[0], format_of(outputs[0]), options.depth)
+    made = partial(_results, job, time_points, plan, partial(fitted, outputs[0], format_of(outputs[0]), options.depth))
+    with options.working(plan.threads) as workers:
+        if is_delegated(workers, outputs):
+            with atomic_store(outputs[0]) as hidden:
+                (notes,) = workers.distribute(partial(_on_a_worker, made), [hidden])
+            for level, text in notes:
+                logger.log(level, "%s", text)
+            return
+        with made(workers) as results:
+            save(outputs[0], [result.image for result in results], options, workers)
+            if save_others:
+                save_others(results, workers)
+
+
+def is_delegated(workers: Workers, outputs: Sequence[Path]) -> bool:
+    """Whether one of a cluster's workers leads the job. Only a store can be written from many places."""
+    return workers.is_cluster and len(outputs) == 1 and format_of(outputs[0]) is ZARR
+
+
+def _on_a_worker(made: Callable[[Workers], Any], store: Path) -> list[tuple[int, str]]:
+    """Returns what the job had to say."""
+    handler, library = BufferingHandler(sys.maxsize), logging.getLogger("fuselet")
+    handler.addFilter(lambda record, own=threading.get_ident(): record.thread == own)  # type: ignore[misc]
+    library.addHandler(handler)
+    try:
+        with workers_in_a_task(None) as workers, made(workers) as results:
+            zarr_writing.write(store, [result.image for result in results], workers)
+    finally:
+        library.removeHandler(handler)
+    return [(record.levelno, record.getMessage()) for record in handler.buffer]
+
+
+@contextmanager
+def _results(
+    job: Job, time_points: Sequence[Sequence[Image]], plan: MemoryPlan, convert: Convert, workers: Workers
+) -> Iterator[list[Result]]:
     results = []
-    with options.working(plan.threads) as workers, ExitStack() as scratch_files:
+    with ExitStack() as scratch_files:
         for images in time_points:
             result = job(scratch_files.enter_context(plan.applied(images)), workers, convert)
             if len(time_points) > 1:  # so that its frames can go
@@ -48,9 +89,7 @@ def run(
                 result = replace(result, image=replace(image, mask=in_memory(image.mask, workers)))
                 scratch_files.close()
             results.append(result)
-        save(outputs[0], [result.image for result in results], options, workers)
-        if save_others:
-            save_others(results, workers)
+        yield results
 
 
 def fitted(output: Path, kind: Format, bits: int | None, blank: Image) -> Image:

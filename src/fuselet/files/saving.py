@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fuselet.files.destination import atomic
+from fuselet.files.destination import atomic, atomic_store
 from fuselet.files.options import Options
+from fuselet.formats import zarr_writing
 from fuselet.formats.blocks import TILE, Blocks, is_tiled
-from fuselet.formats.writing import TIFF, format_of, write
+from fuselet.formats.writing import TIFF, ZARR, format_of, write
 from fuselet.image import Array, Image, Lazy, Pixels, Window
 from fuselet.image.lazy import in_memory, windows_of
 from fuselet.image.samples import opaque
@@ -22,6 +23,10 @@ MANY_TILES = 200  # fewer need no progress bar
 def save(output: Path, time_points: Sequence[Image], options: Options, workers: Workers | None = None) -> None:
     """A lazy image is written as it is made. Its mask runs from 0 to 1."""
     image, workers = time_points[0], workers or Workers(1)
+    if format_of(output) is ZARR:
+        with atomic_store(output) as hidden:
+            zarr_writing.write(hidden, time_points, workers)
+        return
     if len(time_points) > 1:
         masks = [np.ones((*own.shape, 1), np.float32) if own.mask is None else own.mask for own in time_points]
         mask = None if all(own.mask is None for own in time_points) else np.vstack(masks)

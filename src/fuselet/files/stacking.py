@@ -107,9 +107,9 @@ def _stack_one(job: StackJob, frames: list[Image], outputs: Outputs, options: Op
     if len({path.resolve() for path in outputs.paths}) < len(outputs.paths):
         raise InputError("the output, the depth map and the confidence map need different names")
     times = grouped(same_size(frames), "time")
-    if len(times) > 1 and (job.retouch or any(format_of(path) is not TIFF for path in outputs.paths)):
+    if len(times) > 1 and (job.retouch or any(format_of(path).dtypes for path in outputs.paths)):
         raise InputError(
-            f"{frames[0].tags.path} holds {len(times)} time points, which need TIFF outputs and cannot be retouched"
+            f"{frames[0].tags.path} holds {len(times)} time points, which need TIFF outputs, or Zarr, and no retouching"
         )
     z_step, painted = np.float32(frames[0].geometry.z_step or 1), [job.retouch.tags.path] if job.retouch else []
     # Time points must come out the same size.
@@ -122,7 +122,7 @@ def _save_maps(
 ) -> None:
     def save_map(path: Path | None, maps: list[Any], floats: Shown, picture: Shown) -> None:
         if path:
-            shown = floats if format_of(path) is TIFF else picture
+            shown = picture if format_of(path).dtypes else floats
             save(path, [replace(own, pixels=mapped(shown, own.pixels)) for own in maps], options)
 
     heights, confidence = [own.heights for own in results], [own.confidence for own in results]

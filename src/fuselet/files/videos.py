@@ -62,15 +62,20 @@ def fuse_videos(
     forms = [source.clip.form for source in sources if source.clip]
     is_full_scale = any(form.is_full_scale and form.dtype == "uint16" for form in forms)
     convert = _Converter(output, codec.format if codec else TIFF, options.depth, is_full_scale)
-    with sink as write, ThreadPoolExecutor(1) as encoder, options.working() as workers:
+    with sink as write, options.working() as workers, ThreadPoolExecutor(1) as encoder:
         job.calibrate(_again(opened, others), workers)
+
+        def made(image: Image) -> Image:
+            return replace(image, pixels=in_memory(image.pixels, workers), mask=in_memory(image.mask, workers))
+
         writing: Future[None] | None = None
         for time, images in progress.track(read_ahead(paired(sources, leader)), "frames", total):
             fused = job(images, workers, convert).image
-            fused = replace(fused, pixels=in_memory(fused.pixels, workers), mask=in_memory(fused.mask, workers))
+            if others:  # the next frame's plan writes over what a background's tiles need
+                fused = made(fused)
             if writing:
                 writing.result()
-            writing = encoder.submit(write, fused, time)
+            writing = encoder.submit(lambda image, at: write(made(image), at), fused, time)
         if writing:
             writing.result()
 

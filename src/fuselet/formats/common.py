@@ -57,7 +57,8 @@ def _cause(path: Path, error: Exception) -> Exception:
     with naming(path, "read"):
         if type(error) is OSError and error.errno not in (None, errno.EINVAL, errno.EOVERFLOW):
             raise error
-        path.open("rb").close()  # many libraries do not say why they could not
+        if not path.is_dir():
+            path.open("rb").close()  # many libraries do not say why they could not
     words = " ".join(str(error).replace(str(path), "").replace(path.name, "").split())
     if found := [reason for reason in map(os.strerror, SYSTEM_ERRORS) if reason in words]:
         return InputError(f"cannot read {path}: {found[0]}")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.formats import camera, dicom, geo, grids, jpeg, png, profiles, side_files, stills, video
+from fuselet.formats import camera, dicom, geo, grids, jpeg, png, profiles, side_files, stills, video, zarr_reading
 from fuselet.formats.common import naming
 from fuselet.image import Image
 from fuselet.runtime.limits import check_size
@@ -30,12 +30,14 @@ SIGNATURES = {
 _ENDINGS = "avif bmp btf dcm exr gif heic heif hif j2k jfif jp2 jpe jpeg jpg lsm pbm pfm pgm png pnm ppm tif tiff webp"
 PICTURE_SUFFIXES = camera.RAW_SUFFIXES | {f".{name}" for name in _ENDINGS.split()}
 READERS = {"dicom": dicom.open_images, "avif": camera.open_avif, "heic": camera.open_heic, "video": video.open_images}
-READERS |= {"jpeg": jpeg.open_images, "png": png.open_images, "vrt": geo.open_images}
+READERS |= {"jpeg": jpeg.open_images, "png": png.open_images, "vrt": geo.open_images, "zarr": zarr_reading.open_images}
 PLACEABLE = ("tiff", "jpeg2000", "png", "jpeg", "bmp")
 
 
 def kind_of(path: Path) -> str | None:
     with naming(path, "read"):
+        if zarr_reading.is_store(path):
+            return "zarr"
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file")
         with path.open("rb") as file:

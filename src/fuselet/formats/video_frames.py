@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fuselet.formats import yuv
 from fuselet.image import Array, Image, Meaning
 from fuselet.image.cicp import HLG, PQ
 
@@ -100,7 +101,12 @@ class Form:
             frame.colorspace = UNSPECIFIED
 
         def converted(name: str, **options: Any) -> Array:
-            pixels = np.atleast_3d(frame.to_ndarray(width=self.size[0], height=self.size[1], format=name, **options))
+            if yuv.suits(frame, self.size) and name in ("gray", "rgb24"):
+                pixels = yuv.to_grey(frame) if name == "gray" else yuv.to_rgb(frame)
+            else:
+                pixels = np.atleast_3d(
+                    frame.to_ndarray(width=self.size[0], height=self.size[1], format=name, **options)
+                )
             return (pixels.swapaxes(0, 1) if self.turn[0] else pixels)[:: self.turn[1], :: self.turn[2]]
 
         if self.meaning.has_alpha:

@@ -49,6 +49,8 @@ class VideoWriter:
         self, path: Path, name: Path, rate: Fraction, display: Display, sound: Clip | None, quality: int
     ) -> None:
         """`name` is what errors call it."""
+        import av
+
         self.codec, self.name = CODECS[path.suffix.lower()], name
         self.rate, self.display, self.quality = rate, display, quality
         self.is_h264, self.has_alpha = self.codec.video == H264.video, False
@@ -56,7 +58,7 @@ class VideoWriter:
         self.stream: Any = self.file.add_stream(self.codec.video, rate.limit_denominator(TICKS))
         self.sound = sound_packets(sound, self.file, self.codec.sound) if sound else iter(())
         self.waiting = next(self.sound, None)
-        self.count, self.end = 0, Fraction(0)
+        self.count, self.end, self._scaler = 0, Fraction(0), av.video.reformatter.VideoReformatter()
 
     def write(self, image: Image, time: Fraction) -> None:
         import av
@@ -67,12 +69,13 @@ class VideoWriter:
             raise InputError(f"{image.name} has another colour description than the frames before it; convert it")
         pixels, context = self._pixels_of(image), self.stream.codec_context
         given = PIXEL_FORMATS[pixels.dtype.name][(1, 3, 4).index(pixels.shape[2])]
-        frame: Any = av.VideoFrame.from_ndarray(
+        frame: Any = av.VideoFrame.from_numpy_buffer(
             np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), given
         )
         if self.codec is not FFV1:
             frame.colorspace, frame.color_range = context.colorspace, FULL_RANGE
-            frame = frame.reformat(
+            frame = self._scaler.reformat(
+                frame,
                 format=context.pix_fmt,
                 dst_color_range=context.color_range or 1,
                 interpolation=exactly(pixels.itemsize > 1),
@@ -140,6 +143,7 @@ class VideoWriter:
             logger.info("H.264 needs even sizes, so the last row or column is repeated; .mkv keeps the size")
             height, width = height + height % 2, width + width % 2
         context.height, context.width, context.options, self.display = height, width, options, display
+        context.thread_type = "AUTO"  # PyAV's default of slices packs worse, and waits for each frame
         context.time_base = self.stream.time_base = Fraction(1, TICKS)
         for name in ("color_primaries", "color_trc", "colorspace", "color_range", "sample_aspect_ratio"):
             setattr(context, name, getattr(display, name))

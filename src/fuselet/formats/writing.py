@@ -37,7 +37,9 @@ JPEG = Format("JPEG", ("uint8",), (1, 3), 65500, alpha=False, is_lossy=True)
 PNG = Format("PNG", ("uint8", "uint16"), (1, 3), png.LONGEST_SIDE)
 WEBP = Format("WebP", ("uint8",), (1, 3), 16383, is_lossy=True)
 BMP = Format("BMP", ("uint8",), (1, 3), 32767, alpha=False)
+ZARR = Format("Zarr", None, None, alpha=False)
 FORMATS = {".tif": TIFF, ".tiff": TIFF, ".png": PNG, ".jpg": JPEG, ".jpeg": JPEG, ".webp": WEBP, ".bmp": BMP}
+FORMATS |= {".zarr": ZARR}
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,42 @@
 """Filtering and resizing stacks of maps, whose last two axes are rows and columns."""
 
+import math
 from collections.abc import Callable
 
 import cv2
 import numpy as np
 
-from fuselet.image.windows import Patch, Shape, Window
+from fuselet.image.windows import Patch, Shape, Window, strips
+from fuselet.runtime.threads import shared
 from fuselet.runtime.types import Array
+
+STRIP = 1 << 16  # cells
 
 
 def each_map(function: Callable[[Array, Array], object], maps: Array, shape: Shape | None = None) -> Array:
     """Call function(map, out) for every map of a stack."""
     out = np.empty((*maps.shape[:-2], *(shape or maps.shape[-2:])), maps.dtype)
-    for index in np.ndindex(maps.shape[:-2]):
-        function(maps[index], out[index])
+    if maps.ndim == 2:
+        function(maps, out)
+    else:
+        size = max(math.prod(own.shape[-2:]) for own in (maps, out))
+        shared(lambda index: function(maps[index], out[index]), list(np.ndindex(maps.shape[:-2])), size)
+    return out
+
+
+def by_rows(function: Callable[..., Array], *maps: Array) -> Array:
+    """A function of single cells, in strips that stay in the cache and are shared between the workers."""
+    first, *others = strips(maps[0].shape[-2:], STRIP)
+    if not others:
+        return function(*maps)
+    top = function(*(own[..., first.slices[0], :] for own in maps))
+    out = np.empty((*top.shape[:-2], *maps[0].shape[-2:]), top.dtype)
+    out[..., first.slices[0], :] = top
+
+    def fill(strip: Window) -> None:
+        out[..., strip.slices[0], :] = function(*(own[..., strip.slices[0], :] for own in maps))
+
+    shared(fill, others)
     return out
 
 

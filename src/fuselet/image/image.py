@@ -16,9 +16,10 @@ from fuselet.image.meaning import Meaning, Tags, Units
 from fuselet.image.samples import as_type, exact_type, luminance_shares, opacity_of
 from fuselet.image.windows import Shape, Window, read_mirrored, strips
 from fuselet.runtime.memory import contiguous
+from fuselet.runtime.threads import shared
 from fuselet.runtime.types import Array
 
-CACHED_BYTES = 1 << 19
+CACHED_BYTES = 1 << 20
 
 
 class Statistics(NamedTuple):
@@ -68,13 +69,16 @@ class Image:
         """Of the values that are there; None if none is."""
         if self.statistics:
             return self.statistics.range
-        found = self.pixels if self.mask is None else self.pixels[self._present]
-        if not found.size:
-            return None
+
+        def ends_in(strip: Window) -> list[float]:
+            part = self.read(strip)
+            values = part.pixels if part.mask is None or part.mask.min() > 0 else part.pixels[part._present]
+            return [float(values.min()), float(values.max())] if values.size else []
+
         # Each piece comes from memory once, and serves both ends.
-        parts = np.array_split(found, min(1 + found.nbytes // CACHED_BYTES, len(found)))
-        ends = np.array([(part.min(), part.max()) for part in parts])
-        return float(ends.min()), float(ends.max())
+        pieces = strips(self.shape, CACHED_BYTES // (self.channels * self.dtype.itemsize))
+        ends = [end for own in shared(ends_in, pieces, self.bytes // 32) for end in own]
+        return (min(ends), max(ends)) if ends else None
 
     @cached_property
     def is_grey(self) -> bool:
@@ -83,13 +87,14 @@ class Image:
             return not any(self.meaning.luminance[1:])
         if self.channels != 3 or self.statistics:
             return self.channels == 1 or bool(self.statistics and self.statistics.is_grey)
-        present = self._present
+        if isinstance(self.pixels, np.ndarray) and not self.pixels.strides[2]:
+            return True
         for strip in strips(self.shape, 1 << 16):
             # Each value but a pixel's first must repeat the one before; contiguous runs compare fastest.
             values = self.pixels[strip.slices].ravel()
             changes = values[1:] != values[:-1]
             changes[2::3] = False
-            if changes.any() and (self.mask is None or (changes & present[strip.slices].ravel()[1:]).any()):
+            if changes.any() and (self.mask is None or (changes & self.read(strip)._present.ravel()[1:]).any()):
                 return False
         return True
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fuselet.image.scratch import Scratch, Spilled
 from fuselet.image.windows import Shape, Window, tile_rows, tiles
-from fuselet.runtime.threads import Workers
+from fuselet.runtime.threads import Workers, shared
 from fuselet.runtime.types import Array
 
 Pixels = Any  # an array or a `Lazy`; code that only slices it by rows and columns serves both
@@ -52,7 +52,7 @@ def in_memory(image: Pixels, workers: Workers | None = None) -> Pixels:
     def fill(window: Window) -> None:
         out[window.slices] = image.read(window)
 
-    (workers or Workers(1)).map(fill, windows_of(image))
+    (workers.map if workers else shared)(fill, windows_of(image))
     return out
 
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from fuselet.image.samples import as_type
+from fuselet.image.slight_warps import is_slight, slightly_warped
 from fuselet.image.windows import Shape, Window
 from fuselet.runtime.types import Array
 
@@ -102,6 +103,8 @@ def warped(
     block = pixels[under.slices]
     block = block if block.dtype.name in NATIVE else block.astype(np.result_type(block, np.float32))
     local = shifting(-under.left, -under.top) @ warp @ shifting(window.left, window.top)
+    if method == cv2.INTER_CUBIC and offsets is None and is_slight(block, local, window.shape):
+        return slightly_warped(block, local, window.shape)
     call: Any = cv2.warpPerspective if warp[2, :2].any() else cv2.warpAffine
     matrix = local if warp[2, :2].any() else local[:2] / local[2, 2]
     resample = partial(call, M=matrix, dsize=window.shape[::-1], flags=method | cv2.WARP_INVERSE_MAP)
@@ -134,6 +137,9 @@ def _overlaps(start: int, stop: int, old: int, new: int) -> tuple[slice, Array]:
 def covered(warp: Array | None, shape: Shape, window: Window, inset: float = 0) -> Array:
     """Which pixels of a window of the fixed picture fall inside the moving one, at least `inset` from its edge."""
     if warp is None:
+        return np.ones(window.shape, bool)
+    corners = applied(warp, corners_of(window))
+    if ((corners >= inset) & (corners <= np.subtract(shape[::-1], 1 + inset))).all():
         return np.ones(window.shape, bool)
     y, x = np.ogrid[window.slices]
     across, down, scale = (

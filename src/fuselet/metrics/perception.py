@@ -16,6 +16,7 @@ from fuselet.runtime.threads import Workers
 
 BLOCK = 16
 COLUMNS = 32  # that are transformed at once
+NEGLIGIBLE = 1e-14  # of a frequency's gain
 HOTTEST_SHARE = 0.005
 
 
@@ -77,8 +78,12 @@ def _stretched(image: Pixels, workers: Workers) -> Pixels:
 
 
 def _by_frequency(images: list[Pixels], curve: Callable[[Array], Array], workers: Workers) -> list[Pixels]:
-    """Filtered by a curve of cycles per image. Each is held as the Fourier transforms of its rows."""
-    spectra, height = [joined(np.fft.rfft, image, 1, workers) for image in images], images[0].shape[0]
+    """Filtered by a curve of cycles per image. Each is held as the Fourier transforms of its rows, as far as the curve
+    lets anything through.
+    """
+    (height, width), cycles = images[0].shape[:2], np.arange(1 + images[0].shape[1] // 2)
+    count = 1 + int(np.flatnonzero(np.abs(curve(cycles)) > NEGLIGIBLE).max())
+    spectra = [joined(lambda rows: np.fft.rfft(rows)[:, :count].copy(), image, 1, workers) for image in images]
 
     def filter_columns(window: Window) -> None:
         response = curve(np.hypot(np.fft.fftfreq(height, 1 / height), np.arange(window.left, window.right)[:, None]))
@@ -86,7 +91,7 @@ def _by_frequency(images: list[Pixels], curve: Callable[[Array], Array], workers
             own[window.slices] = np.fft.ifft(np.fft.fft(own[window.slices].T.copy()) * response).T
 
     def read(own: Array, window: Window) -> Array:
-        return np.fft.irfft(own[window.top : window.bottom], images[0].shape[1])[:, window.left : window.right]
+        return np.fft.irfft(own[window.top : window.bottom], width)[:, window.left : window.right]
 
     workers.map(filter_columns, tiles(spectra[0].shape, (height, COLUMNS)))
     return [Lazy(images[0].shape, images[0].dtype, partial(read, own)) for own in spectra]

@@ -17,7 +17,7 @@ USUAL_BLUR = 0.494  # pixels: the Gaussian with a gain of 0.3 at Nyquist, as sat
 USUAL_OPTICS = float(np.sqrt(USUAL_BLUR**2 - 1 / 12))  # of that, what the width of the detector does not explain
 MOST_BLUR = 1.5
 FURTHEST = 3  # band pixels out of register
-SAMPLES, SAMPLE_SIDE, MOST_PAN_SIDE = 4, 64, 512  # the windows that are measured: how many each way, and their size
+SAMPLES, SAMPLE_SIDE, MOST_PAN_SIDE = 3, 64, 512  # the windows that are measured: how many each way, and their size
 LEAST_EXPLAINED = 0.25  # of the pan band's detail: below this, blur and shift are left as they are assumed
 NUDGE, SETTLED, MOST_STEPS = 0.02, 0.005, 12  # band pixels; and the steps of Gauss and Newton's method
 
@@ -95,10 +95,13 @@ def measured(sensor: Sensor, pan: Image, bands: Image, workers: Workers) -> Meas
     found = sensor.changed(np.array([*_whole_shift(sensor, samples, unmixing), 0]))
     for _ in range(MOST_STEPS):
         rest, *nudged = workers.map(unexplained, [found, *map(found.changed, NUDGE * np.eye(3))])
-        step = np.clip(np.linalg.lstsq((rest - np.array(nudged)).T / NUDGE, rest, 1e-3)[0], -0.5, 0.5)
-        if np.abs(step).max() < SETTLED or np.abs(np.subtract(found.offset, sensor.offset) + step[:2]).max() > FURTHEST:
+        slopes = (rest - np.array(nudged)) / NUDGE
+        step = np.clip(np.linalg.lstsq(slopes @ slopes.T, slopes @ rest, 1e-6)[0], -0.5, 0.5)
+        if np.abs(np.subtract(found.offset, sensor.offset) + step[:2]).max() > FURTHEST:
             break
-        found = found.changed(step)
+        before, found = found, found.changed(step)
+        if max(*np.abs(step[:2]), abs(found.blur**2 - before.blur**2)) < SETTLED:
+            break
     by_chance = 100 * (bands.channels + 3) / details.shape[1]  # ample, since neighbouring pixels are alike
     sensor = found if 1 - rest @ rest > max(LEAST_EXPLAINED, by_chance) else sensor
     detail = seen(sensor)

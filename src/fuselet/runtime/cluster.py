@@ -1,11 +1,14 @@
 """Tiles and whole jobs on an existing Dask cluster."""
 
 import pickle
+import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from fuselet.errors import InputError, from_extra
@@ -13,6 +16,7 @@ from fuselet.runtime.threads import Item, Result, Workers
 
 PATIENCE = 5  # seconds
 DESERTED = 15  # seconds without a worker: long enough for one to be restarted
+MOST_IN_A_TASK = 64  # tiles: each task costs the client a millisecond
 PIECE = 8_000_000  # bytes: Dask warns of larger tasks
 
 
@@ -32,14 +36,15 @@ class ClusterWorkers(Workers):
         pickled, submit = cloudpickle.dumps(function), partial(self._client.submit, pure=False)
         shared = submit(_unpickled, *(submit(bytes, pickled[at : at + PIECE]) for at in range(0, len(pickled), PIECE)))
         pending: deque[Any] = deque()
-        ahead = 2 * sum(self._client.nthreads().values())
+        ahead, waiting = 2 * max(sum(self._client.nthreads().values()), 1), iter(items)
+        size = min(max(len(items) // (2 * ahead), 1), MOST_IN_A_TASK) if isinstance(items, Sequence) else 1
         try:
-            for item in items:
-                pending.append(submit(_call, shared, [item]))
+            while batch := list(islice(waiting, size)):
+                pending.append(submit(_call, shared, _Opaque(batch)))
                 if len(pending) > ahead:
-                    yield self._result(pending.popleft())
+                    yield from self._result(pending.popleft()).items
             while pending:
-                yield self._result(pending.popleft())
+                yield from self._result(pending.popleft()).items
         finally:
             with suppress(OSError):
                 self._client.cancel(list(pending))
@@ -67,8 +72,28 @@ def _unpickled(*pieces: bytes) -> Any:
     return pickle.loads(b"".join(pieces))
 
 
-def _call(function: Callable[[Item], Result], item: list[Item]) -> Result:
-    return function(item[0])
+@dataclass
+class _Opaque:
+    """Dask would look through a list, and rebuild whatever is in it."""
+
+    items: list[Any]
+
+
+def _call(function: Callable[[Item], Result], batch: _Opaque) -> _Opaque:
+    return _Opaque(list(map(function, batch.items)))
+
+
+@contextmanager
+def workers_in_a_task(count: int | None) -> Iterator[Workers]:
+    """The cluster that runs this task, if one does."""
+    distributed = sys.modules.get("distributed")
+    with ExitStack() as stack:
+        try:
+            is_remote = distributed is not None and bool(distributed.get_worker())
+        except ValueError:
+            is_remote = False
+        client = stack.enter_context(distributed.worker_client()) if distributed and is_remote else None
+        yield stack.enter_context(ClusterWorkers(count, client) if client else Workers(count))
 
 
 @contextmanager

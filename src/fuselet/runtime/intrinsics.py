@@ -10,9 +10,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, type_callable, unbox
 
-from fuselet.runtime.numba_internals import cgutils
+from fuselet.runtime.numba_internals import cgutils, target_features
 
-LANES = 16
+# One register of AVX-512 or AVX2, and two of NEON's 32. Wider vectors would spill in the filters' sums.
+LANES = 16 if "+avx512f" in target_features() else 8
 
 
 def _intrinsic(definition: Callable[..., Any]) -> Any:
@@ -101,6 +102,15 @@ def load(_context: Any, array: Any, at: Any, count: Any = LANES) -> Any:
         return _Run(context, builder, array, *arguments).load()
 
     return _VectorType(array.dtype)(array, types.intp, types.intp), emit
+
+
+@_intrinsic
+def load_floats(_context: Any, array: Any, at: Any, count: Any = LANES) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        run = _Run(context, builder, array, *arguments).load()
+        return run if array.dtype == types.float32 else builder.uitofp(run, ir.VectorType(ir.FloatType(), LANES))
+
+    return _VectorType(types.float32)(array, types.intp, types.intp), emit
 
 
 @_intrinsic

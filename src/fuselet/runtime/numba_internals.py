@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from numba.core import cgutils as cgutils
-from numba.core import event
+from numba.core import config, event
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import get_host_cpu_features
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 from numba.core.runtime.nrt import rtsys
@@ -20,6 +21,12 @@ from numba.core.runtime.nrt import rtsys
 def cache_on_disk(compiled: Any) -> None:
     with suppress(RuntimeError):  # nowhere to write the cache: a read-only install and home
         compiled._cache = _Cache(compiled.py_func)
+
+
+def target_features() -> str:
+    """Of the processor that kernels are compiled for, as LLVM lists them."""
+    stated = getattr(config, "CPU_FEATURES")  # noqa: B009 (it has no type)
+    return get_host_cpu_features() if stated is None else stated
 
 
 def give_type(value: Any, numba_type: Any) -> None:

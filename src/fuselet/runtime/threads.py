@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from itertools import islice
 from typing import Self, TypeVar
 
@@ -14,6 +15,8 @@ Result = TypeVar("Result")
 Kept = TypeVar("Kept")
 
 MOST_WORKERS = 1024
+WORTH_A_THREAD = 200_000  # samples
+_AT_HAND: ContextVar["Workers | None"] = ContextVar("workers", default=None)
 
 
 def thread_count(workers: int | None) -> int:
@@ -30,9 +33,12 @@ class Workers:
         self._pool = ThreadPoolExecutor(self.count)
 
     def __enter__(self) -> Self:
+        self._outer = _AT_HAND.get()
+        _AT_HAND.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _AT_HAND.set(self._outer)
         self._pool.shutdown(cancel_futures=True)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -49,9 +55,15 @@ class Workers:
                 deque(waiting, 0)  # after an error or Ctrl-C, nothing more is begun
 
         helpers = [self._pool.submit(work) for _ in range(min(self.count, len(items)) - 1)]
-        work()
+        outer = _AT_HAND.get()
+        _AT_HAND.set(None if helpers else outer)
+        try:
+            work()
+        finally:
+            _AT_HAND.set(outer)
         for helper in helpers:
-            helper.result()
+            if not helper.cancel():
+                helper.result()
         if errors:
             raise errors[min(errors)]
         return [results[index] for index in range(len(items))]
@@ -81,6 +93,12 @@ class Workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def shared(function: Callable[[Item], Result], items: Sequence[Item], samples: int = WORTH_A_THREAD) -> list[Result]:
+    """Map on the job's workers, if they are idle and each item has this much to do. For steps deep inside a plan."""
+    workers = _AT_HAND.get()
+    return workers.map(function, items) if workers and samples >= WORTH_A_THREAD else list(map(function, items))
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:

@@ -36,6 +36,12 @@ def load(array: Array, at: int, count: int = LANES) -> Vector:
 
 
 @_operation
+def load_floats(array: Array, at: int, count: int = LANES) -> Vector:
+    """The same in float32, from that or from unsigned integers."""
+    return load(array, at, count).astype(np.float32)
+
+
+@_operation
 def store(array: Array, at: int, vector: Vector, count: int = LANES) -> None:
     store_interleaved(array, at, (vector,), count)
 

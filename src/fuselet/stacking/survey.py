@@ -69,7 +69,7 @@ class StackSurvey:
 
 def survey_stack(read: Callable[[int], Image], count: int, align: Aligner | None, workers: Workers) -> StackSurvey:
     order = list(dict.fromkeys([count // 2, 0, count - 1, *range(count)]))
-    opening = workers.map(read, order[:3])
+    opening = (Workers(1) if workers.is_cluster else workers).map(read, order[:3])  # a cluster shares each one's tiles
     shape, name = opening[0].pixels.shape, opening[0].name
     opening = [conformed(frame, name, shape) for frame in opening]
     is_photo, may_trail, parts = is_photograph(opening[0]), align and count > 2, parts_of(opening[0])

@@ -1,7 +1,7 @@
 """Brackets of exposures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fuselet.fusion.methods.display import display_scale, uncalibrated
 from fuselet.fusion.methods.ghosts import best_exposed, without_ghosts
 from fuselet.fusion.methods.halos import coarsened, integrated, remove_halos, size_of, slopes_of
 from fuselet.image import Array, Image, Shape
-from fuselet.image.filters import blurred, pooled, resized
+from fuselet.image.filters import blurred, by_rows, pooled, resized
 from fuselet.image.samples import full_scale
 from fuselet.image.units import common_dtype, in_common_units
 from fuselet.rules import Plan, Survey, shares
@@ -50,8 +50,12 @@ class Exposure(Checked, Method):
 
     def prepare(self, images: Sequence[Image], align: Align, history: History) -> tuple[list[Image], Image]:
         """The result has the sources' type and units."""
+        is_whole = all(own.mask is None for own in images) and len({(own.channels, own.is_grey) for own in images}) == 1
+        units = history.units("display", display_scale(images))
         images = [uncalibrated(image) if image.meaning.bands else image for image in align(images)]
-        sources, blank = in_common_units(images, history.units("display", display_scale(images)))
+        # What aligning leaves at the border is harmless, and `without_ghosts` replaces it.
+        sources, blank = in_common_units([replace(own, mask=None) for own in images] if is_whole else images, units)
+        sources = [replace(source, mask=own.mask) for source, own in zip(sources, images, strict=True)]
         return without_ghosts(sources, self.deghost), blank
 
     def plan(self, survey: Survey) -> Plan:
@@ -95,7 +99,7 @@ class Exposure(Checked, Method):
 def _without_texture(values: Array, step: float) -> Array:
     """He, Sun and Tang's guided filter, which keeps edges higher than the step."""
     small = coarsened(values, (values.shape[0] // 2, values.shape[1] // 2))
-    mean, square = blurred(np.stack([small, small * small]), sigma := np.sqrt(small.size) / 30)
+    mean, square = blurred(np.stack([small, small * small]), sigma := float(np.sqrt(small.size)) / 30)
     kept = 1 - step**2 / (np.maximum(square - mean * mean, 0) + step**2)
     slope, offset = resized(blurred(np.stack([kept, mean * (1 - kept)]), sigma), values.shape)
     return slope * values + offset
@@ -104,6 +108,11 @@ def _without_texture(values: Array, step: float) -> Array:
 def _rolled_off(values: Array, gain: float, start: float, end: float, history: History) -> Array:
     """Bend what lies past `start` so that the furthest lands on `end`. A curve, unlike a local fix, has no halo."""
     room = gain * (end - start)
-    past = np.maximum((values - gain * start) / room, 0)
-    furthest = history.number(f"furthest past {start}", max(float(past.max()), 1))
-    return values + room * past * ((1 + past / furthest**2) / (1 + past) - 1)
+    furthest = (float(values.max() if room > 0 else values.min()) - gain * start) / room
+    furthest = history.number(f"furthest past {start}", max(furthest, 1))
+
+    def bent(own: Array) -> Array:
+        past = np.maximum((own - gain * start) / room, 0)
+        return own + room * (furthest**-2 - 1) * np.square(past) / (1 + past)
+
+    return by_rows(bent, values)

@@ -10,10 +10,11 @@ import numpy as np
 from fuselet.image import Array, Image, Window
 from fuselet.image.filters import blurred, inpainted, resized, window_max, window_min
 from fuselet.image.lazy import derived, subsampled
-from fuselet.image.warping import stretching, warped
+from fuselet.image.warping import source_window, stretching, warped
 from fuselet.image.windows import strips
 from fuselet.rules.arithmetic import ramp
 from fuselet.runtime.memory import contiguous
+from fuselet.runtime.threads import shared
 
 WORKING_PIXELS = 150_000
 STEPS = 64  # points on a curve between two exposures
@@ -32,13 +33,13 @@ def without_ghosts(sources: Sequence[Image], repair: bool) -> list[Image]:
     sources = list(sources)
     if len({(source.pixels.shape, source.is_grey) for source in sources}) > 1:
         return sources
-    small = [_reduced(source) for source in sources]
+    small = shared(_reduced, sources)
     whole = [_without_gaps(source, small[0].shape[1:]) for source in sources]
     order = sorted(range(len(sources)), key=lambda k: float(small[k].mean()))
     middle = order.index(best_exposed(sources))
     for run in (order[middle:], order[middle::-1]):
         for trusted, other in pairwise(run):
-            curves = [_curve(*pair) for pair in zip(small[trusted], small[other], strict=True)]
+            curves = shared(lambda pair: _curve(*pair), list(zip(small[trusted], small[other], strict=True)))
             if not whole[other].all():
                 sources[other] = _completed(
                     sources[other], sources[trusted], small[other], small[trusted], whole[other], curves
@@ -63,10 +64,13 @@ def _reduced(source: Image) -> Array:
     """(channels, h, w) in 0…1."""
     height, width = source.shape
     factor = min(max(round(np.sqrt(height * width / WORKING_PIXELS)), 1), height, width)
-    step = max(factor // 4, 1)
-    planes = np.moveaxis(subsampled(source.pixels, step).astype(np.float32), 2, 0)
-    planes = (planes - source.meaning.units.black) / source.meaning.units.span
-    return blurred(contiguous(resized(planes, (height // factor, width // factor))), 0.8)
+    sample, units = subsampled(source.pixels, max(factor // 3, 1)), source.meaning.units
+    planes = shared(
+        lambda channel: resized(sample[..., channel].astype(np.float32), (height // factor, width // factor)),
+        range(source.channels),
+        sample[..., 0].size,
+    )
+    return blurred((np.array(planes) - np.float32(units.black)) / np.float32(units.span), 0.8)
 
 
 def _curve(trusted: Array, other: Array) -> Array:
@@ -81,7 +85,16 @@ def _curve(trusted: Array, other: Array) -> Array:
 
 
 def _applied(curve: Array, values: Array, beyond: tuple[float | None, float | None] = (None, None)) -> Array:
-    return np.interp(values, np.linspace(0, 1, STEPS + 1), curve, *beyond).astype(np.float32)
+    places = np.clip(values, 0, 1).astype(np.float32) * np.float32(STEPS)
+    before = np.minimum(places.astype(np.intp), STEPS - 1)
+    found = (
+        curve.astype(np.float32)[before]
+        + (places - before.astype(np.float32)) * np.diff(curve).astype(np.float32)[before]
+    )
+    for end, is_past in zip(beyond, (np.less(values, 0), np.greater(values, 1)), strict=True):
+        if end is not None:
+            found[is_past] = end
+    return found
 
 
 def _contradiction(trusted: Array, other: Array, curves: list[Array], known: Array) -> Array:
@@ -141,6 +154,8 @@ def _mixed(source: Image, trusted: Image, maps: Array, stand_in: Callable[[Array
     warp, cells = stretching(source.shape, maps.shape[1:]), contiguous(np.moveaxis(maps, 0, 2))
 
     def read(window: Window) -> Array:
+        if not maps[0][source_window(warp, window, 1, cells.shape[:2]).slices].any():
+            return source.pixels[window.slices]
         share, pixels = warped(cells[..., :1], warp, window, cv2.INTER_LINEAR), source.pixels[window.slices].copy()
         if (where := share[..., 0] > 0).any():
             others = warped(cells, warp, window, cv2.INTER_LINEAR)[where][:, 1:]

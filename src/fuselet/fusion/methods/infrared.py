@@ -20,6 +20,7 @@ from fuselet.image.luminance import read_planes
 from fuselet.image.samples import as_type, luminance_shares, opacity_of
 from fuselet.image.warping import stretching, warped
 from fuselet.image.windows import strips
+from fuselet.runtime.threads import shared
 
 INFRARED_WORDS = frozenset(["ir", "infrared", "inf", "thermal", "lwir", "mwir", "tir"])
 SMOOTHER = 8  # in the wrong order of bytes, noise is up to 256 times as strong
@@ -64,11 +65,11 @@ def stretched(image: Image) -> tuple[Image, Units]:
             )
         grey = np.empty(pixels.shape[:2], np.float32)
         colour = Image(pixels).with_meaning(luminance=luminance_shares(image.channels)).normalised(Units(0, 1))
-        read_planes(colour, Window.whole(grey.shape), grey)
+        shared(lambda strip: read_planes(colour, strip, grey[strip.slices]), strips(colour.shape, 1 << 20))
         return grey[..., None]
 
     grey = with_neutral_gaps(image, in_grey)
-    ends = [cv2.minMaxLoc(cv2.medianBlur(grey[strip.slices], 3))[:2] for strip in strips(image.shape, 1 << 22)]
+    ends = shared(lambda strip: cv2.minMaxLoc(cv2.medianBlur(grey[strip.slices], 3))[:2], strips(image.shape, 1 << 20))
     low, high = float(np.min(ends)), float(np.max(ends))
     if grey.dtype != np.uint8:  # and therefore a copy
         grey = mapped(lambda own: np.clip(own, low - (high - low) / 8, high + (high - low) / 8, out=own), grey)
