@@ -17,7 +17,7 @@ from bench import CHECKS, Bench, Missing
 
 import fuselet
 
-MODULES = "speed whole_jobs scans brush cluster quality rendered alignment breadth budgets limits"
+MODULES = "speed whole_jobs scans brush cluster quality rendered alignment breadth budgets limits registers"
 
 
 def main():

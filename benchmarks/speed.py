@@ -80,7 +80,7 @@ def fuse_speed(bench):
 
 @check
 def thermal_speed(bench):
-    """The thermal preset, 1080p grey and colour: a still, then a frame of video"""
+    """The thermal preset, 1080p grey and colour: a still, then a frame of video. The peer fuses two in colour."""
     pair, stream = [texture(HD, 1, 1), texture(HD)], fuselet.Stream(preset="thermal")
     yield from beside_mertens(lambda: fuselet.fuse(pair, preset="thermal"), lambda: stream(pair))
 

@@ -19,6 +19,8 @@ class Layout:
     shape: Shape
     levels: int
     filters: Filters
+    by_maps: bool = False
+    """Whether whole maps give the weights. A rule's tiles would outgrow the cache with a coarser grid."""
 
     @cached_property
     def padded(self) -> Shape:
@@ -26,7 +28,7 @@ class Layout:
 
     @cached_property
     def grid(self) -> int:
-        level = 2 + (self.shape[0] * self.shape[1] > MOST_FOR_FINE_MAPS)
+        level = 2 + (self.by_maps and self.shape[0] * self.shape[1] > MOST_FOR_FINE_MAPS)
         while self.shape[0] * self.shape[1] >> 2 * level > MOST_WHOLE_CELLS:
             level += 1
         return min(level, self.levels)

@@ -65,8 +65,8 @@ def is_delegated(workers: Workers, outputs: Sequence[Path]) -> bool:
 
 def _on_a_worker(made: Callable[[Workers], Any], store: Path) -> list[tuple[int, str]]:
     """Returns what the job had to say."""
-    handler, library = BufferingHandler(sys.maxsize), logging.getLogger("fuselet")
-    handler.addFilter(lambda record, own=threading.get_ident(): record.thread == own)  # type: ignore[misc]
+    handler, library, thread = BufferingHandler(sys.maxsize), logging.getLogger("fuselet"), threading.get_ident()
+    handler.addFilter(lambda record: record.thread == thread)  # the worker may have other jobs
     library.addHandler(handler)
     try:
         with workers_in_a_task(None) as workers, made(workers) as results:

@@ -1,6 +1,7 @@
 """Run a job on each frame of some footage, into a video or a folder of frames."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -28,6 +29,8 @@ from fuselet.image.units import at_bits
 from fuselet.runtime import progress
 from fuselet.runtime.threads import read_ahead
 
+FEW_PIXELS = 400_000  # such frames go faster with one thread each to decode, plan and finish than with shared tiles
+
 logger = logging.getLogger(__name__)
 
 
@@ -47,6 +50,7 @@ def fuse_videos(
     sources, firsts = zip(*(source.with_first_frame() for source in sources), strict=True)
     job.expect(firsts)
     require_room_for_video(job.each_frame, [*firsts, *others], options)
+    is_small = max(math.prod(own.shape) for own in firsts) < FEW_PIXELS
     del firsts
     leader = max(sources, key=lambda source: source.rate)
     codec = CODECS.get(output.suffix.lower())
@@ -62,7 +66,7 @@ def fuse_videos(
     forms = [source.clip.form for source in sources if source.clip]
     is_full_scale = any(form.is_full_scale and form.dtype == "uint16" for form in forms)
     convert = _Converter(output, codec.format if codec else TIFF, options.depth, is_full_scale)
-    with sink as write, options.working() as workers, ThreadPoolExecutor(1) as encoder:
+    with sink as write, options.working(1 if is_small else None) as workers, ThreadPoolExecutor(1) as encoder:
         job.calibrate(_again(opened, others), workers)
 
         def made(image: Image) -> Image:

@@ -89,7 +89,8 @@ class FusionJob:
 
     def layout(self, shape: Shape) -> Layout:
         levels = self.method.levels(shape) if self.levels is None else self.levels
-        return Layout(shape, require_whole_number("levels", levels, 1, MOST_LEVELS), check_filters(self.method.filters))
+        levels = require_whole_number("levels", levels, 1, MOST_LEVELS)
+        return Layout(shape, levels, check_filters(self.method.filters), self.method.rule is None)
 
     def on_arrays(self, arrays: Iterable[ImageLike], masks: Masks, workers: int | None, bits: int | None) -> Fusion:
         if not self.keep_maps and isinstance(arrays, list | tuple) and any_dask(arrays):

@@ -93,14 +93,17 @@ def measured(sensor: Sensor, pan: Image, bands: Image, workers: Workers) -> Meas
 
     unmixing = np.linalg.pinv(details @ details.T, 1e-9, hermitian=True)
     found = sensor.changed(np.array([*_whole_shift(sensor, samples, unmixing), 0]))
+    step = np.ones(3)
     for _ in range(MOST_STEPS):
-        rest, *nudged = workers.map(unexplained, [found, *map(found.changed, NUDGE * np.eye(3))])
-        slopes = (rest - np.array(nudged)) / NUDGE
+        rest = unexplained(found)
+        if np.abs(step).max() > 5 * NUDGE:  # after a small step, the slopes still serve
+            slopes = (rest - np.array([unexplained(found.changed(own)) for own in NUDGE * np.eye(3)])) / NUDGE
         step = np.clip(np.linalg.lstsq(slopes @ slopes.T, slopes @ rest, 1e-6)[0], -0.5, 0.5)
         if np.abs(np.subtract(found.offset, sensor.offset) + step[:2]).max() > FURTHEST:
             break
         before, found = found, found.changed(step)
-        if max(*np.abs(step[:2]), abs(found.blur**2 - before.blur**2)) < SETTLED:
+        step[2] = found.blur**2 - before.blur**2
+        if np.abs(step).max() < SETTLED:
             break
     by_chance = 100 * (bands.channels + 3) / details.shape[1]  # ample, since neighbouring pixels are alike
     sensor = found if 1 - rest @ rest > max(LEAST_EXPLAINED, by_chance) else sensor

@@ -117,7 +117,7 @@ def layout_of(shape: Shape, planes: int) -> tuple[Layout, int]:
     grid = 2 if pixels <= SMALL else 3
     while pixels >> 2 * grid > min(MOST_ENTRIES // planes, MOST_WHOLE_CELLS):
         grid += 1
-    return Layout(shape, grid + 2, Focus().filters), grid
+    return Layout(shape, grid + 2, Focus().filters, by_maps=True), grid
 
 
 def parts_of(frame: Image) -> list[slice]:
