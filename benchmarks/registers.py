@@ -16,7 +16,7 @@ TARGETS = {
 
 @check
 def registers(bench):
-    """Vectors spilled or reloaded in each kernel's innermost loops, of all the instructions there, for 8 and 16 lanes"""
+    """Vector spills and reloads in each kernel's innermost loops, of all the instructions there"""
     for lanes in (8, 16):
         settings = {
             "NUMBA_CPU_NAME": "haswell",
@@ -33,12 +33,13 @@ def spills(code, triple, processor, size):
 
     machine = llvm.Target.from_triple(triple).create_target_machine(processor, opt=3)
     machine.set_asm_verbosity(True)
-    module = llvm.parse_assembly(re.sub(r"(?m)^target .*", "", code))
+    module = llvm.parse_assembly(re.sub(r"(?m)^target .*", "", code).replace("@llvm.x86.", "@foreign."))
     module.triple, module.data_layout = triple, str(machine.target_data)
     blocks = re.split(r"(?m)^(?=\.LBB|(?:#|//) %bb)", machine.emit_assembly(module))
     inner = {re.match(r"\.L(BB\w+)", own)[1] for own in blocks if "Inner Loop Header" in own and own.startswith(".L")}
     hot = "".join(own for own in blocks if inner & set(re.findall(r"(?:^\.L|Header=)(BB\w+)", own)))
-    return f"{len(re.findall(f'{size}-byte (?:Folded )?(?:Spill|Reload)', hot))} of {len(re.findall(r'(?m)^[ ]*[a-z]', hot.expandtabs()))}"
+    spilled = re.findall(f"{size}-byte (?:Folded )?(?:Spill|Reload)", hot)
+    return f"{len(spilled)} of {len(re.findall(r'(?m)^ +[a-z]', hot.expandtabs()))}"
 
 
 def report(lanes):

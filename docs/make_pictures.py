@@ -1,66 +1,91 @@
-"""Make samples/ and docs/pictures/ from two CC0 photos. Needs scikit-image; run it from the project's root."""
+"""Remake samples/ and docs/pictures/ from the project's root. It needs the scans and viewer extras, and a display."""
 
+import os
+import tempfile
+import time
 from pathlib import Path
 
 import cv2
+import nibabel
 import numpy as np
 from PIL import Image
-from skimage import data
 
-import fuselet
+from fuselet import files
+from fuselet.samples import specimen
 
-COFFEE, CAT = data.coffee(), data.chelsea()
-ROWS, COLUMNS = np.indices(COFFEE.shape[:2])
-
-
-def blur(image, sigma):
-    return cv2.GaussianBlur(image.astype(np.float32), (0, 0), sigma)
+PICTURES, PANEL = Path("docs/pictures").absolute(), (200, 300)
 
 
-def to_bytes(image):
-    return np.clip(np.rint(image), 0, 255).astype(np.uint8)
+def load(path):
+    return np.asarray(Image.open(path).convert("RGB"))
 
 
-def focused_at(distance):
-    """The table recedes towards the top of the picture."""
-    spread = 6 * np.abs(1 - ROWS / ROWS.max() - distance)
-    layers = [COFFEE, *(blur(COFFEE, sigma) for sigma in range(1, 7))]
-    return to_bytes(sum(np.clip(1 - abs(spread - k), 0, 1)[..., None] * layer for k, layer in enumerate(layers)))
+def sheet(name, pictures, corners=(), whole=True):
+    """A column for each picture: reduced, and below that a crop at 100 % from each (x, y)."""
+    size = pictures[-1].shape[1::-1]
+    pictures = [cv2.resize(own, size, interpolation=cv2.INTER_NEAREST) for own in pictures]
+    rows = [[cv2.resize(own, PANEL[::-1], interpolation=cv2.INTER_AREA) for own in pictures]] * whole
+    rows += [[own[y : y + PANEL[0], x : x + PANEL[1]] for own in pictures] for x, y in corners]
+    framed = [np.hstack([np.pad(own, ((2, 2), (2, 2), (0, 0)), constant_values=255) for own in row]) for row in rows]
+    Image.fromarray(np.vstack(framed)).save(PICTURES / f"{name}.jpg", quality=93, subsampling=0)
 
 
-def spot(row, column, radius):
-    return blur(np.hypot(ROWS - row, COLUMNS - column) < radius, radius / 6)
+def stills():
+    def job(name, sources, function, corner, **options):
+        sheet(
+            name,
+            [*map(load, sources), load(function(*options.pop("given", [sources]), f"{name}.png", **options))],
+            [corner],
+        )
+
+    job("fuse", ["near.jpg", "far.jpg"], files.fuse, (300, 200))
+    job("thermal", ["ir.jpg", "night.jpg"], files.fuse, (500, 360), preset="thermal")
+    job("night", ["night.jpg", "day.jpg"], files.enhance, (130, 290), given=["night.jpg", "day.jpg"])
+    job("exposure", ["bracket/1.jpg", "bracket/3.jpg"], files.fuse, (300, 170), given=["bracket"], preset="exposure")
+    job("pansharpen", ["pan.jpg", "bands.png"], files.pansharpen, (300, 200), given=["pan.jpg", "bands.png"])
+    files.stack("stack", "stack.png", crop=False, depth_map="depth.png", confidence="confidence.png")
+    result, truth = load("stack.png"), specimen.stack()[1]
+    sheet("stack", [load("stack/3.jpg"), load("stack/8.jpg"), result], [(200, 200)])
+    sheet("depth", [result, load("depth.png"), load("confidence.png")])
+    error = cv2.blur(np.abs(result - truth.astype(np.float32)).mean(axis=2), (41, 41))
+    y, x = np.clip(np.subtract(np.unravel_index(error.argmax(), error.shape), (100, 150)), 0, (400, 600))
+    sheet("fault", [load("stack/7.jpg"), result, truth], [(x, y)], whole=False)
 
 
-def save(path, image):
-    Path(path).parent.mkdir(exist_ok=True)
-    Image.fromarray(image).save(path, quality=92)
+def scans():
+    def middle(path, low=0, high=255):
+        values = np.asarray(nibabel.load(path).dataobj).T
+        values = values[len(values) // 2]
+        values = np.dstack([values[own] for own in "RGB"] if values.dtype.names else [values] * 3)
+        return cv2.resize(np.uint8(np.clip((values - low) / (high - low), 0, 1) * 255), (300, 300))[50:250]
+
+    files.fuse(["ct.nii.gz", "pet.nii.gz"], "fused.nii", preset="medical", window=(-200, 1500))
+    sheet("scans", [middle("ct.nii.gz", -950, 550), middle("pet.nii.gz", 0, 9), middle("fused.nii")])
 
 
-def strip(name, *images):
-    height, width = images[-1].shape[:2]
-    panels = [np.array(Image.fromarray(image).convert("RGB").resize((width, height), 0)) for image in images]
-    padded = [np.pad(panel, ((0, 0), (2, 2), (0, 0)), constant_values=255) for panel in panels]
-    save(f"docs/pictures/{name}.jpg", np.hstack(padded))
+def viewer():
+    from qtpy.QtWidgets import QApplication
+
+    from fuselet.viewer import window
+
+    panel, start = window.opened(["stack"]), time.monotonic()
+    panel.window().resize(1400, 760)
+    while panel.is_busy or time.monotonic() < start + 2:
+        time.sleep(0.01)
+        QApplication.processEvents()
+    panel.take_brush()
+    panel.scene.frame = 3
+    panel.command.setPlainText(panel.scene.session.command("beetle.tif"))
+    QApplication.processEvents()
+    Image.fromarray(panel.viewer.screenshot(canvas_only=False, flash=False)[..., :3]).save(PICTURES / "viewer.png")
+    panel.viewer.close()
 
 
-near, far = focused_at(0.25), focused_at(0.75)
-frames = [focused_at(distance) for distance in np.linspace(0.1, 0.9, 5)]
-night = to_bytes(COFFEE * (0.06 + 0.8 * blur(spot(120, 290, 130), 25))[..., None])
-warm = 50 + 0.15 * blur(COFFEE[..., 0], 2) + 160 * spot(140, 285, 22)
-infrared = to_bytes(cv2.resize(warm, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
-pan, bands = to_bytes(CAT[:, :450].mean(axis=2)), cv2.resize(CAT[:, :450], (75, 50), interpolation=cv2.INTER_AREA)
-
-for name, image in {"near": near, "far": far, "night": night, "day": COFFEE, "ir": infrared, "pan": pan}.items():
-    save(f"samples/{name}.jpg", image)
-save("samples/bands.png", bands)
-for index, frame in enumerate(frames):
-    save(f"samples/stack/{index + 1}.jpg", frame)
-
-strip("fuse", near, far, fuselet.fuse([near, far]))
-stacked = fuselet.stack_in_full(frames, align=False)
-strip("stack", frames[0], frames[-1], stacked.image)
-strip("depth", frames[2], to_bytes(np.squeeze(stacked.depth) * 255 / 4))
-strip("night", night, COFFEE, fuselet.enhance(night, COFFEE))
-strip("thermal", infrared, COFFEE, fuselet.fuse([infrared, COFFEE], preset="thermal"))
-strip("pansharpen", pan, bands, fuselet.pansharpen(pan, bands))
+if __name__ == "__main__":
+    files.samples("samples", overwrite=True)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(files.samples(folder, scans=True))
+        stills()
+        scans()
+        viewer()
+        os.chdir(PICTURES)

@@ -169,6 +169,16 @@ def view(
         window.view(given["paths"], job, given.get("retouch"))
 
 
+@command("-o samples", "overwrite quiet")
+def samples(
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write them in.")],
+    scans: Annotated[bool, Option("--scans", help="Also a CT and a PET, which need the scans extra.")] = False,
+    **options: Any,
+) -> None:
+    """Draw the pictures that the manual's examples use."""
+    _run("samples", locals())
+
+
 @command("near.jpg far.jpg --fused sharp.png", "workers quiet")
 def score(
     paths: shared.Sources,

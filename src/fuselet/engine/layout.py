@@ -9,7 +9,7 @@ from fuselet.image import Shape, Window
 from fuselet.image.windows import tiles
 
 MOST_WHOLE_CELLS = 2_000_000  # of the finest level whose low-pass image and maps are held whole
-MOST_FOR_FINE_MAPS = 8_000_000  # pixels. No lens fills a larger picture with detail that needs maps of 4-pixel cells.
+MOST_FOR_FINE_MAPS = 2_000_000  # pixels. Larger pictures have wider blur, and maps on cells of 8 pixels in place of 4.
 SPAN = 9  # a tile is at least this many times a rule's reach across
 TILE_CELLS = (40, 256)  # at a stage's last level: small enough for the cache, large beside the margins
 

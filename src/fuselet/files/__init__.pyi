@@ -3,6 +3,7 @@ from .comparing import compare as compare
 from .fusing import enhance as enhance
 from .fusing import fuse as fuse
 from .pansharpening import pansharpen as pansharpen
+from .sampling import samples as samples
 from .scoring import score as score
 from .session import Session as Session
 from .stacking import stack as stack

@@ -8,7 +8,7 @@ import numpy as np
 
 from fuselet.alignment.aligning import Aligner
 from fuselet.alignment.thumbnail import Thumbnail, thumbnail_of
-from fuselet.engine.layout import MOST_WHOLE_CELLS, Layout
+from fuselet.engine.layout import MOST_FOR_FINE_MAPS, MOST_WHOLE_CELLS, Layout
 from fuselet.errors import InputError
 from fuselet.fusion.methods.focus.cues import BANDS
 from fuselet.fusion.methods.focus.method import Focus
@@ -25,7 +25,6 @@ from fuselet.stacking.cells import measured
 from fuselet.stacking.flicker import is_photograph
 from fuselet.stacking.wild_values import usual_range, without_wild_values
 
-SMALL = 2_000_000  # pixels. Larger pictures have wider blur, and cells of 8 pixels in place of 4.
 MOST_ENTRIES = 10_000_000  # frames × cells: longer stacks are decided on larger cells
 FEW_FRAMES = 3  # are measured too soon to need a progress bar
 REDUCED_SIDE = 96
@@ -114,7 +113,7 @@ def survey_stack(read: Callable[[int], Image], count: int, align: Aligner | None
 def layout_of(shape: Shape, planes: int) -> tuple[Layout, int]:
     """With the level on whose cells so many frames, of all parts together, are chosen."""
     pixels = shape[0] * shape[1]
-    grid = 2 if pixels <= SMALL else 3
+    grid = 2 if pixels <= MOST_FOR_FINE_MAPS else 3
     while pixels >> 2 * grid > min(MOST_ENTRIES // planes, MOST_WHOLE_CELLS):
         grid += 1
     return Layout(shape, grid + 2, Focus().filters, by_maps=True), grid
