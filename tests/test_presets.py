@@ -179,3 +179,12 @@ def test_exposure_gives_no_colour_that_no_source_has(radiance):
     fused = fuselet.fuse(bracket(radiance), preset="exposure").astype(int)
     fused[100:200, 40:140] = 0
     assert np.ptp(fused, axis=2).max() <= 1
+
+
+def test_white_padding_around_a_warped_infrared_picture_is_not_heat():
+    visible, heat = texture((240, 320)), 60 + texture((240, 320), 1, 3) // 4
+    heat[100:140, 150:170] = 220
+    turn = cv2.getRotationMatrix2D((160, 120), 4, 0.85)
+    padded = cv2.warpAffine(heat, turn, (320, 240), borderValue=255)
+    change = np.abs(fuselet.fuse([padded, visible], preset="thermal").astype(int) - visible).max(axis=2)
+    assert change[:8].mean() < 3 and change[112:128, 156:164].mean() > 40

@@ -14,7 +14,7 @@ from fuselet.errors import InputError
 from fuselet.fusion.methods.display import with_neutral_gaps
 from fuselet.fusion.methods.palettes import heat_of, is_gaudy, palette_of, sample_of
 from fuselet.image import Array, Image, Units, Window
-from fuselet.image.filters import blurred, inpainted
+from fuselet.image.filters import blurred, inpainted, window_min
 from fuselet.image.lazy import derived, mapped, subsampled
 from fuselet.image.luminance import read_planes
 from fuselet.image.samples import as_type, luminance_shares, opacity_of
@@ -24,6 +24,7 @@ from fuselet.runtime.threads import shared
 
 INFRARED_WORDS = frozenset(["ir", "infrared", "inf", "thermal", "lwir", "mwir", "tir"])
 SMOOTHER = 8  # in the wrong order of bytes, noise is up to 256 times as strong
+WHITE, RIM, CONVEX = 245, 6, 0.98  # as JPEG leaves white; the pixels that it rings over; a share of the hull
 ASPECT_TOLERANCE = 0.08  # lets 5:4 and 4:3 sensors share a field of view
 
 
@@ -53,6 +54,25 @@ def reading_of(image: Image) -> Callable[[Array], Array] | None:
             f"{image.name} is in false colours of an unknown palette, so what is warm cannot be told; save it in grey"
         )
     return None
+
+
+def without_margin(image: Image) -> Image:
+    """A picture that was warped onto another's view is often padded with white, which would pass for heat.
+
+    Padding holds the corners, and leaves a convex view. Nothing that is really hot has that shape.
+    """
+    pixels = image.pixels
+    if image.mask is not None or image.dtype != np.uint8 or not isinstance(pixels, np.ndarray):
+        return image
+    rows, columns = (0, 0, -1, -1), (0, -1, 0, -1)
+    if (pixels[rows, columns].min(axis=1) >= WHITE).sum() < 3:
+        return image
+    labels = cv2.connectedComponents((pixels.min(axis=2) >= WHITE).view(np.uint8))[1]
+    margin = np.isin(labels, labels[rows, columns]) & (labels > 0)
+    view = window_min((~margin).view(np.uint8), 2 * RIM + 1)
+    if view.mean() < 0.25 or view.sum() < CONVEX * cv2.contourArea(cv2.convexHull(cv2.findNonZero(view))):
+        return image
+    return replace(image, mask=view[..., None] > 0)
 
 
 def stretched(image: Image) -> tuple[Image, Units]:

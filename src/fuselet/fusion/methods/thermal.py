@@ -12,7 +12,7 @@ from fuselet.errors import InputError
 from fuselet.fusion.methods.activities import FAINT
 from fuselet.fusion.methods.display import display_blank, display_units
 from fuselet.fusion.methods.halos import coarsened
-from fuselet.fusion.methods.infrared import continued, infrared_among, reading_of, resized_to, stretched
+from fuselet.fusion.methods.infrared import continued, infrared_among, reading_of, resized_to, stretched, without_margin
 from fuselet.fusion.methods.joint import Joint, favouring
 from fuselet.fusion.methods.warmth import excess_heat
 from fuselet.image import Array, Image, Patch, Units, Window
@@ -59,7 +59,7 @@ class Thermal(Joint):
         visible = [k for k in range(len(images)) if k != index] or [index]
         if reading:
             readable = replace(images[index], pixels=mapped(reading, images[index].pixels), statistics=None)
-        infrared, units = stretched(readable if reading else images[index])
+        infrared, units = stretched(readable if reading else without_margin(images[index]))
         units = history.units("infrared", units)
         ends = units.black - (margin := units.span * (1 / INFRARED_SPAN - 1) / 2), units.white + margin
         scales = [history.units(f"visible {k}", display_units(images[k])) for k in visible if k != index]
@@ -67,7 +67,7 @@ class Thermal(Joint):
         placed = list(align([*images[:index], infrared, *images[index + 1 :]]))
         placed[index] = resized_to(placed[index], placed[visible[0]])
         view = placed[index].mask
-        if infrared.mask is None and view is not None:
+        if images[index].mask is None and view is not None:
             placed[index] = continued(placed[index])
         sources, model = in_units(placed, scales), placed[visible[0]]
         sources[index] = replace(sources[index], mask=view)
