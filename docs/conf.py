@@ -9,6 +9,7 @@ import fuselet
 project, release = "fuselet", fuselet.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_title, html_show_copyright = "furo", "fuselet", False
+html_static_path, html_css_files = ["static"], ["wide.css"]
 default_role, highlight_language, myst_heading_anchors = "code", "none", 3
 autodoc_typehints, autodoc_member_order = "none", "bysource"
 
