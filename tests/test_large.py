@@ -276,14 +276,14 @@ def free_port():
 @pytest.fixture
 def cluster(tmp_path_factory):
     """A scheduler and two workers on loopback, in a folder of their own."""
-    dask, port, home = Path(sys.executable).with_name("dask"), free_port(), tmp_path_factory.mktemp("cluster")
+    dask, port, home = [sys.executable, "-m", "dask"], free_port(), tmp_path_factory.mktemp("cluster")
     address, quiet = (
         f"tcp://127.0.0.1:{port}",
         ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
     )
     commands = [["scheduler", "--port", str(port)], *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2]
     processes = [
-        subprocess.Popen([dask, *command, *quiet], cwd=home, stderr=subprocess.DEVNULL) for command in commands
+        subprocess.Popen([*dask, *command, *quiet], cwd=home, stderr=subprocess.DEVNULL) for command in commands
     ]
     try:
         with distributed.Client(address, timeout=60, set_as_default=False) as client:

@@ -135,6 +135,8 @@ def test_calls_are_safe_from_threads_and_after_a_fork():
 
 @pytest.mark.parametrize("writable", [True, False])
 def test_several_first_runs_at_once_even_with_nowhere_to_cache(tmp_path, writable):
+    if sys.platform != "linux" and not writable:
+        pytest.skip("the user's cache is found in another way")
     package = shutil.copytree(
         Path(fuselet.__file__).parent, tmp_path / "fuselet", ignore=shutil.ignore_patterns("__pycache__")
     )

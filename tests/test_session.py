@@ -15,6 +15,10 @@ from fuselet import Alignment, InputError, files
 FRAMES = [np.roll(frame, (k, -2 * k), (0, 1)) for k, frame in enumerate(slanted(texture((400, 600))))]
 
 
+def arguments(command):
+    return [word.strip('"') for word in shlex.split(command, posix=sys.platform != "win32")[1:]]
+
+
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "my frames").mkdir()
@@ -31,7 +35,7 @@ def test_saved_strokes_give_the_command_the_same_picture(cli, folder, tmp_path):
     session.save(tmp_path / "out.tif")
     assert not session.has_unsaved_strokes
     saved = tifffile.imread(tmp_path / "out.tif")
-    done = cli(*shlex.split(session.command(tmp_path / "out.tif"))[1:], "--overwrite")
+    done = cli(*arguments(session.command(tmp_path / "out.tif")), "--overwrite")
     assert done.returncode == 0, done.stderr
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "out.tif"), saved)
     assert saved.dtype == np.uint16 and np.abs(saved.astype(int) - session.source(6))[130:170, 50:220].max() <= 8
@@ -80,7 +84,7 @@ def test_every_job_gives_what_its_command_does(cli, tmp_path, job):
     session = files.Session(
         job, [tmp_path / "a.png", tmp_path / "b.png"], align=job != "pansharpen", parameters=parameters
     ).run()
-    assert cli(*shlex.split(session.command("out.tif"))[1:]).returncode == 0
+    assert cli(*arguments(session.command("out.tif"))).returncode == 0
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "out.tif"), session.image.pixels)
     assert session.source(1).shape == session.image.pixels.shape
 

@@ -15,6 +15,7 @@ PLANES = np.moveaxis(np.uint16(slanted(texture((120, 160)))), 3, 0)[:2] * 16  # 
 def ome_store(path, values, version):
     axes = [{"name": "c", "type": "channel"}, *({"name": own, "type": "space", "unit": "nanometer"} for own in "zyx")]
     level = {"path": "s0", "coordinateTransformations": [{"type": "scale", "scale": [1, 2000, 250, 125]}]}
+    level["coordinateTransformations"].append({"type": "translation", "translation": [0, 0, 5000, -7000]})
     channels = [{"label": "DAPI", "color": "0000FF"}, {"label": "<actin>", "color": "FF8000"}]
     ome = {"multiscales": [{"axes": axes, "datasets": [level]}], "omero": {"channels": channels}}
     group = zarr.create_group(path, zarr_format=version, attributes={"ome": ome} if version == 3 else ome)
@@ -32,6 +33,7 @@ def test_a_stack_keeps_its_scale_and_channels(tmp_path, version):
     np.testing.assert_allclose(zarr.open(tmp_path / "depth.zarr/0"), 2 * expected.depth)
     (described,) = result.attrs["multiscales"]
     assert described["datasets"][0]["coordinateTransformations"][0]["scale"] == pytest.approx([1, 0.25, 0.125])
+    assert described["datasets"][0]["coordinateTransformations"][1]["translation"] == pytest.approx([0, 5, -7])
     assert [(own["label"], own["color"]) for own in result.attrs["omero"]["channels"]] == [
         ("DAPI", "0000FF"),
         ("<actin>", "FF8000"),

@@ -110,10 +110,19 @@ def test_bad_input_is_a_message_and_a_job_can_be_cancelled(user, folder):
 
 def test_open_layers_keep_their_scale_and_units(user, tmp_path):
     channels = np.uint16(np.moveaxis(slanted(TRUTH[:200, :300]), 3, 1)[:, :2]) * 16
-    user.viewer.add_image(channels, channel_axis=1, scale=(2, 0.25, 0.25), translate=(10, 5, 7), units="um")
+    user.viewer.add_image(
+        channels,
+        channel_axis=1,
+        scale=(2, 0.25, 0.25),
+        translate=(10, 5, 7),
+        units="um",
+        name=["DAPI", "actin"],
+        colormap=["blue", "red"],
+    )
     user.viewer.layers.select_all()
     user.press("Run")
-    result = user.viewer.layers["result"]
+    result = user.viewer.layers["result DAPI"]
+    assert result.colormap.colors[-1].tolist() == [0, 0, 1, 1]
     assert (*result.scale, *result.translate, str(result.units[0])) == (0.25, 0.25, 5, 7, "micrometer")
     user.press("Brush")
     user.hover((100, 295), user.panel.brush.layer)
@@ -122,6 +131,20 @@ def test_open_layers_keep_their_scale_and_units(user, tmp_path):
     user.press("Save…", tmp_path / "out.tif")
     with tifffile.TiffFile(tmp_path / "out.tif") as file:
         assert file.asarray().shape == (2, 200, 300) and 'PhysicalSizeX="0.25"' in file.ome_metadata
+
+
+def test_a_turned_layers_result_lies_on_it_and_the_brush_needs_no_slider(user):
+    source = user.viewer.add_image(np.array(slanted(TRUTH[:200, :300])), rotate=30, affine=np.diag([1, 0.1, 0.1, 1]))
+    user.press("Run")
+    np.testing.assert_allclose(
+        user.viewer.layers["result"].data_to_world((70, 250)), source.data_to_world((0, 70, 250))[1:]
+    )
+    user.press("Brush")
+    for layer in (source, "frames"):
+        user.viewer.layers.remove(layer)
+    user.hover((100, 295), user.panel.brush.layer)
+    user.key("S")
+    assert user.panel.brush.layer.selected_label == 7
 
 
 def test_the_plugin_is_in_naparis_menu(user):

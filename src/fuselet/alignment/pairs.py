@@ -15,11 +15,11 @@ from fuselet.image.warping import magnification, shifting
 
 SEARCHED_SIDE = 160
 FEW = 30  # patches
-BY_CHANCE = 2.4
-ALIKE, SURELY_ALIKE = 0.4, 0.68
+BY_CHANCE = 2.4  # over the root of the number of patches: the likeness that fitting a pose finds in unrelated pictures
+ALIKE, SURELY_ALIKE = 0.4, 0.68  # the likeness at which a link is believed; and at which even a distorting pose is
 SETTLED = 0.25  # pixels of the level
 DISTORTED = 2  # pixels of the thumbnail
-MOSTLY = 0.8
+MOSTLY = 0.8  # of a distorting pose's agreement: a plain one that reaches this takes its place
 
 
 class Fit(NamedTuple):

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import signal
@@ -26,6 +27,8 @@ def main_of(app: Callable[[], object]) -> None:
         os.environ["PYTHONWARNINGS"] = "ignore"  # for worker processes
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a polite kill cleans up as Ctrl-C does
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would only spin beside ours
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not fit the encoding of a pipe
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
     statuses: list[int] = []
     atexit.register(_leave, statuses)  # before any library's, so that it runs after them

@@ -1,13 +1,12 @@
 """Writing so that nothing is lost: checked first, and whole or not at all."""
 
-import glob
+import math
 import os
 import platform
 import re
 import secrets
 import shutil
 import sys
-import tempfile
 import threading
 import zlib
 from collections.abc import Iterable, Iterator
@@ -33,12 +32,12 @@ def check_destination(path: Path, overwrite: bool, sources: Iterable[Path] = ())
         if target.exists():
             if not (is_store(target) if path.suffix.lower() == ".zarr" else target.is_file()):
                 raise InputError(f"{path} is a folder or a device, or of another kind; give a file name")
-            if any(target.samefile(source) or target in source.resolve().parents for source in sources):
+            if _holds_any(target, sources):
                 raise InputError(f"{path} is one of the sources, which are never overwritten; choose another name")
             if not overwrite:
                 raise InputError(f"{path} already exists; choose another name, or pass --overwrite")
         folder = next(parent for parent in target.parents if parent.exists())
-        tempfile.TemporaryFile(dir=folder).close()
+        _probe(folder)
 
 
 @contextmanager
@@ -63,7 +62,7 @@ def atomic(path: Path, overwrite: bool) -> Iterator[Path]:
             check_destination(path, overwrite)  # another program may have written it meanwhile
         if target.exists():
             _take_permissions(target, partial)
-        stale = _side_files(path, target)
+        stale = side_files.stale_beside(path, target)
         partial.replace(target)
         for old in stale:
             old.unlink(missing_ok=True)
@@ -100,16 +99,16 @@ def check_folder(path: Path, overwrite: bool, sources: Iterable[Path] = ()) -> N
     with naming(path, "write"):
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file, but this result is a folder; choose another name")
-        if any(path.resolve() in source.resolve().parents for source in sources):
+        if path.exists() and _holds_any(path, sources):
             raise InputError(f"{path} holds sources, which are never overwritten; choose another name")
         if path.exists() and any(not own.name.startswith(".") for own in path.iterdir()) and not overwrite:
             raise InputError(f"{path} is not empty; choose another name, or pass --overwrite")
-        tempfile.TemporaryFile(dir=next(own for own in path.resolve().parents if own.exists())).close()
+        _probe(next(own for own in path.resolve().parents if own.exists()))
 
 
 @contextmanager
-def atomic_folder(path: Path, replaced: str) -> Iterator[Path]:
-    """As `atomic`. Of what a folder already holds, only names that match the pattern, or that are written, go."""
+def filled_folder(path: Path, replaced: str) -> Iterator[Path]:
+    """Nothing is moved in until all is written. Of what is there, only the pattern's and the new names go."""
     target = path.resolve()
     partial = _hidden_beside(target, "")
     try:
@@ -148,8 +147,19 @@ def atomic_store(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def _holds_any(target: Path, sources: Iterable[Path]) -> bool:
+    """By the files themselves, since names that differ in case may be the same."""
+    places = {own for source in sources for own in (source, *(source.resolve().parents if target.is_dir() else ()))}
+    return any(map(target.samefile, places))
+
+
+def _probe(folder: Path) -> None:
+    (path := _hidden_beside(folder / "any", "")).touch(exist_ok=False)
+    path.unlink()
+
+
 def _hidden_beside(target: Path, suffix: str) -> Path:
-    return target.with_name(f"{_prefix()}{_process_mark(os.getpid())}-{secrets.token_hex(4)}{suffix}")
+    return target.with_name(f"{_prefix()}{os.getpid()}t{_birth(os.getpid()):.0f}-{secrets.token_hex(4)}{suffix}")
 
 
 def _remove(path: Path) -> None:
@@ -159,41 +169,33 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _side_files(path: Path, target: Path) -> list[Path]:
-    """Those of the picture that is replaced, which a GIS would apply to the new one. Another picture's stay."""
-    stale = [*side_files.added_to(path).values(), *side_files.added_to(target).values()]
-    if target.exists() and (shared := side_files.sharing_stem(path, side_files.OVERVIEWS)):
-        namesakes = {own for own in path.parent.glob(f"{glob.escape(path.stem)}.*") if own.stem == path.stem}
-        others = (own for own in namesakes - {path, *shared} if own.suffix.lower() not in (".prj", ".xml", ".json"))
-        stale += set(shared).difference(*(side_files.sharing_stem(own, side_files.OVERVIEWS) for own in others))
-    return stale
-
-
 def clear_partials(folder: Path) -> None:
     """Remove what processes of this machine left half written when they were killed."""
     for path in folder.glob(f"{_prefix()}*"):
         mark = path.name.removeprefix(_prefix()).partition("-")[0]
-        if (found := re.match(r"\d+", mark)) and mark != _process_mark(int(found[0])):
-            _remove(path)
+        if (found := re.fullmatch(r"(\d+)t(\d+)", mark)) and abs(_birth(int(found[1])) - int(found[2])) > 2:
+            with suppress(OSError):
+                _remove(path)
 
 
 def _prefix() -> str:
     return f".partial-{zlib.crc32(os.fsencode(platform.node())):08x}-"
 
 
-def _process_mark(number: int) -> str:
-    """With its time of birth, since numbers are used again."""
+def _birth(process: int) -> float:
+    """In seconds from the machine's start, which some systems know only roughly. Process numbers are used again."""
     with suppress(psutil.Error):
-        return f"{number}t{psutil.Process(number).create_time() - psutil.boot_time():.0f}"
-    return ""
+        return max(psutil.Process(process).create_time() - psutil.boot_time(), 0)
+    return math.inf
 
 
 def _take_permissions(old: Path, new: Path) -> None:
+    if sys.platform == "win32":  # a file has its folder's, and a read-only one could be neither moved nor removed
+        return
     status = old.stat()
-    if sys.platform != "win32":
-        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
-            with suppress(OSError):  # only root may give a file away
-                os.chown(new, owner, group)
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):  # only root may give a file away
+            os.chown(new, owner, group)
     with suppress(PermissionError):  # some file systems have no permissions
         shutil.copystat(old, new)  # with access lists
         os.utime(new)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fuselet.engine.job import Convert, Job, Result
-from fuselet.errors import InputError
+from fuselet.errors import InputError, from_extra
 from fuselet.files.destination import atomic_store, check_destination
 from fuselet.files.listing import files_of
 from fuselet.files.options import Options
@@ -41,6 +41,8 @@ def run(
     options.check_encoding(outputs[0], list(map(format_of, outputs)))
     if not any(image.geometry.place for image in time_points[0]):
         options.refuse("cog", "on pictures that have no place on the map")
+    if ZARR in map(format_of, outputs):
+        from_extra("zarr", "zarr", "Zarr output")
     for path in outputs:
         check_destination(path, options.overwrite, inputs)
     plan = plan_memory(job, time_points, outputs[0], options)
@@ -105,7 +107,7 @@ def fitted(output: Path, kind: Format, bits: int | None, blank: Image) -> Image:
         raise refusal(f"{blank.channels} bands")
     if max(blank.shape) > kind.longest_side:
         raise refusal(f"a side of more than {kind.longest_side} pixels")
-    if has_gaps and not kind.alpha:
+    if has_gaps and not kind.alpha and not (kind is ZARR and blank.dtype.kind == "f" and bits in (None, 32)):
         raise refusal("the transparency where no source has anything", "a PNG or a TIFF")
     wanted, units = BITS.get(bits or 0, blank.dtype), blank.meaning.units
     if kind.dtypes and wanted.name not in kind.dtypes:

@@ -167,10 +167,7 @@ class Session:
 
     def outputs(self, output: PathLike) -> list[Path]:
         """What `save` writes: the picture, and any strokes beside it."""
-        strokes = Path(output).with_suffix(".strokes.png")
-        return (
-            [Path(output), strokes] if self.strokes.any() or (self._retoucher and strokes.exists()) else [Path(output)]
-        )
+        return [Path(output), *[Path(output).with_suffix(".strokes.png")] * bool(self.strokes.any())]
 
     def save(self, output: PathLike, overwrite: bool = False) -> None:
         """In as many bits as the format holds, with the sources' metadata."""

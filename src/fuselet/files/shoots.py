@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 from PIL.ExifTags import Base as Tag
@@ -13,7 +15,10 @@ from PIL.ExifTags import Base as Tag
 from fuselet.alignment.order import unlikeness
 from fuselet.alignment.thumbnail import thumbnail_of
 from fuselet.errors import InputError
-from fuselet.files.listing import grouped
+from fuselet.files.batch import Openers, require_folders
+from fuselet.files.listing import entries, grouped, open_sources, pictures_in, without_outputs
+from fuselet.formats.microscope_sets import assembled
+from fuselet.formats.reading import open_all
 from fuselet.image import Image
 from fuselet.image.stored import loaded
 
@@ -71,3 +76,20 @@ def _time_of(image: Image) -> float | None:
         text = image.tags.exif[Tag.ExifOffset][Tag.DateTimeOriginal].data[:19].decode()
         return (datetime.strptime(text, "%Y:%m:%d %H:%M:%S") - datetime.min).total_seconds()
     return None
+
+
+def stacks_in(given: list[Path], destination: Path) -> Openers:
+    if all(path.is_file() for path in given) and grouped(frames := open_sources(given), "position")[1:]:
+        return {given[0].stem.removesuffix(".ome"): lambda: frames}
+    require_folders(given, destination, 1)
+    inner = [path for path in entries(given[0]) if path.is_dir() and path.resolve() != destination.resolve()]
+    loose = [] if given[1:] else open_all(pictures_in(given[0]))
+    if not all(image.tags.is_output for image in loose):  # earlier results beside the stacks' folders are not frames
+        name, runs = given[0].resolve().name, shot_together(without_outputs(loose))
+        return {f"{name}_{run[0].tags.path.stem}" if runs[1:] else name: partial(assembled, run) for run in runs}
+    folders = given if given[1:] else inner or given
+    folders = [folder for folder in folders if folder.resolve() != destination.resolve()] or folders
+    openers: Openers = {folder.resolve().name: partial(open_sources, folder) for folder in folders}
+    if len(openers) < len(folders):
+        raise InputError("two of the folders have the same name, and their results would too; rename one")
+    return openers

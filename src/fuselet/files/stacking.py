@@ -12,25 +12,13 @@ from fuselet.alignment.record import Alignment
 from fuselet.engine.job import Result
 from fuselet.errors import InputError
 from fuselet.files.aligning import aligner_of
-from fuselet.files.batch import Openers, Task, output_name, require_folders, run_batch
-from fuselet.files.listing import (
-    PathLike,
-    Paths,
-    as_paths,
-    entries,
-    grouped,
-    matching,
-    one_position,
-    open_sources,
-    pictures_in,
-    without_outputs,
-)
+from fuselet.files.batch import Openers, Task, output_name, run_batch
+from fuselet.files.listing import PathLike, Paths, as_paths, grouped, matching, one_position, open_sources
 from fuselet.files.options import Options
 from fuselet.files.route import run
 from fuselet.files.saving import save
-from fuselet.files.shoots import picked, shot_together
-from fuselet.formats.microscope_sets import assembled
-from fuselet.formats.reading import open_all, open_images
+from fuselet.files.shoots import picked, stacks_in
+from fuselet.formats.reading import open_images
 from fuselet.formats.writing import TIFF, format_of
 from fuselet.image import Array, Image
 from fuselet.image.arrays import same_size
@@ -96,7 +84,7 @@ def stack(
     )
     if each:
         *folders, destination = given.reachable([*matching(as_paths(paths)), outputs.image])
-        stacks = {name: partial(_opened, own, frames) for name, own in _stacks_in(folders, destination).items()}
+        stacks = {name: partial(_opened, own, frames) for name, own in stacks_in(folders, destination).items()}
         _stack_each(job, dict(stacks), outputs._replace(image=destination), given)
     else:
         _stack_one(job, one_position(picked(open_sources(paths), frames)), outputs, given)
@@ -104,7 +92,7 @@ def stack(
 
 
 def _stack_one(job: StackJob, frames: list[Image], outputs: Outputs, options: Options) -> None:
-    if len({path.resolve() for path in outputs.paths}) < len(outputs.paths):
+    if len({str(path.resolve()).casefold() for path in outputs.paths}) < len(outputs.paths):
         raise InputError("the output, the depth map and the confidence map need different names")
     times = grouped(same_size(frames), "time")
     if len(times) > 1 and (job.retouch or any(format_of(path).dtypes for path in outputs.paths)):
@@ -123,7 +111,7 @@ def _save_maps(
     def save_map(path: Path | None, maps: list[Any], floats: Shown, picture: Shown) -> None:
         if path:
             shown = picture if format_of(path).dtypes else floats
-            save(path, [replace(own, pixels=mapped(shown, own.pixels)) for own in maps], options)
+            save(path, [replace(own, pixels=mapped(shown, own.pixels)) for own in maps], options, workers)
 
     heights, confidence = [own.heights for own in results], [own.confidence for own in results]
     save_map(outputs.heights, heights, lambda own: own * z_step, lambda own: coloured(own[..., 0], count))
@@ -143,23 +131,6 @@ def _as_painted(image: Image, z_step: np.float32) -> Image:
 
 def _opened(opener: Callable[[], list[Image]], frames: slice | None) -> list[Image]:
     return picked(opener(), frames)
-
-
-def _stacks_in(given: list[Path], destination: Path) -> Openers:
-    if all(path.is_file() for path in given) and grouped(frames := open_sources(given), "position")[1:]:
-        return {given[0].stem.removesuffix(".ome"): lambda: frames}
-    require_folders(given, destination, 1)
-    inner = [path for path in entries(given[0]) if path.is_dir() and path.resolve() != destination.resolve()]
-    loose = [] if given[1:] else open_all(pictures_in(given[0]))
-    if not all(image.tags.is_output for image in loose):  # earlier results beside the stacks' folders are not frames
-        name, runs = given[0].resolve().name, shot_together(without_outputs(loose))
-        return {f"{name}_{run[0].tags.path.stem}" if runs[1:] else name: partial(assembled, run) for run in runs}
-    folders = given if given[1:] else inner or given
-    folders = [folder for folder in folders if folder.resolve() != destination.resolve()] or folders
-    openers: Openers = {folder.resolve().name: partial(open_sources, folder) for folder in folders}
-    if len(openers) < len(folders):
-        raise InputError("two of the folders have the same name, and their results would too; rename one")
-    return openers
 
 
 def _stack_each(job: StackJob, stacks: Openers, outputs: Outputs, options: Options) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fuselet.errors import InputError
-from fuselet.files.destination import atomic, atomic_folder, check_destination, check_folder
+from fuselet.files.destination import atomic, check_destination, check_folder, filled_folder
 from fuselet.files.options import Options
 from fuselet.files.planning import require_room_for_volumes
 from fuselet.files.scans import Showing, in_one_frame
@@ -59,7 +59,7 @@ def fuse_volumes(
         ending = ".dcm" if is_dicom else ".tif" if options.depth == 32 or options.compression else ".png"
         earlier = rf"slice\d{{4}}\{ending}"
         slices = fused_slices(replace(job, align=None), volumes, grid, workers, convert)
-        with atomic(output, options.overwrite) if is_file else atomic_folder(output, earlier) as hidden:
+        with atomic(output, options.overwrite) if is_file else filled_folder(output, earlier) as hidden:
             if is_nifti:
                 return nifti.write(hidden, fixed, grid, (image.pixels for _, image in slices), workers)
             stems = [path.stem for path in fixed.files]

@@ -18,7 +18,6 @@ from fuselet.runtime.limits import check_size
 
 CHANNEL_AXES, POSITION_AXES = "CEH", "RM"  # in tifffile's codes: with wavelength and lifetime; tile and mosaic
 ROUGH_PALETTE = 20  # levels from one entry to the next, on average
-ORIENTATION = 274
 
 
 def open_images(path: Path, file: Any) -> list[Image]:
@@ -136,7 +135,7 @@ def _layout(path: Path, page: Any, is_colour: bool) -> tuple[Layout, dict[str, A
     elif kind == "MINISWHITE" and is_imagej:  # its inverting table, which leaves the values as they are
         table = bytes(range(255, -1, -1)) * 3
     inverted = kind == "MINISWHITE" and not is_imagej and page.dtype.kind == "u"
-    is_as_stored = is_plain and page.tags.valueof(ORIENTATION, 1) == 1 and (is_colour or not any(extras))
+    is_as_stored = is_plain and page.tags.valueof("Orientation", 1) == 1 and (is_colour or not any(extras))
     layout = Layout(
         (page.shaped[0], *page.shaped[2:]),
         page.dtype.newbyteorder(page.parent.byteorder),

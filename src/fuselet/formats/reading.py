@@ -6,7 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fuselet.errors import InputError
-from fuselet.formats import camera, dicom, geo, grids, jpeg, png, profiles, side_files, stills, video, zarr_reading
+from fuselet.formats import (
+    camera,
+    dicom,
+    geo,
+    grids,
+    heif,
+    jpeg,
+    png,
+    profiles,
+    side_files,
+    stills,
+    video,
+    zarr_reading,
+)
 from fuselet.formats.common import naming
 from fuselet.image import Image
 from fuselet.runtime.limits import check_size
@@ -29,7 +42,7 @@ SIGNATURES = {
 }
 _ENDINGS = "avif bmp btf dcm exr gif heic heif hif j2k jfif jp2 jpe jpeg jpg lsm pbm pfm pgm png pnm ppm tif tiff webp"
 PICTURE_SUFFIXES = camera.RAW_SUFFIXES | {f".{name}" for name in _ENDINGS.split()}
-READERS = {"dicom": dicom.open_images, "avif": camera.open_avif, "heic": camera.open_heic, "video": video.open_images}
+READERS = {"dicom": dicom.open_images, "avif": heif.open_avif, "heic": heif.open_heic, "video": video.open_images}
 READERS |= {"jpeg": jpeg.open_images, "png": png.open_images, "vrt": geo.open_images, "zarr": zarr_reading.open_images}
 PLACEABLE = ("tiff", "jpeg2000", "png", "jpeg", "bmp")
 

@@ -1,5 +1,6 @@
 """The files beside a picture that say where it lies, or hold its overviews."""
 
+import glob
 import re
 from pathlib import Path
 
@@ -28,3 +29,13 @@ def is_placed_by_them(path: Path) -> bool:
     with naming(path, "read"):
         notes = added_to(path).get(".aux.xml")
         return bool(sharing_stem(path) or (notes and PLACING.search(notes.read_bytes())))
+
+
+def stale_beside(path: Path, target: Path) -> list[Path]:
+    """Those of the picture that is replaced, which a GIS would apply to the new one. Another picture's stay."""
+    stale = [*added_to(path).values(), *added_to(target).values()]
+    if target.exists() and (shared := sharing_stem(path, OVERVIEWS)):
+        namesakes = {own for own in path.parent.glob(f"{glob.escape(path.stem)}.*") if own.stem == path.stem}
+        others = (own for own in namesakes - {path, *shared} if own.suffix.lower() not in (".prj", ".xml", ".json"))
+        stale += set(shared).difference(*(sharing_stem(own, OVERVIEWS) for own in others))
+    return stale

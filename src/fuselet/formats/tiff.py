@@ -18,7 +18,7 @@ from fuselet.image.samples import stretched
 from fuselet.runtime.limits import check_size
 
 GEO_TAGS = (33550, 33922, 34264, 34735, 42113, 50844)  # scale, tie points, matrix, keys, nodata, RPCs
-DNG_TAG, ORIENTATION = 50706, 274
+DNG_TAG = 50706
 PREVIEW_OR_MASK = 0b101  # bits of NewSubfileType
 PER_INCH = {2: 1, 3: 2.54}  # by ResolutionUnit
 LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB)
@@ -94,7 +94,7 @@ def _header(path: Path, page: Any) -> stills.Header:
     return stills.Header(
         (page.imagelength, page.imagewidth, 3 if is_cmyk or is_palette else channels),
         np.dtype(np.uint8 if is_palette or page.dtype == bool else page.dtype.name),
-        int(page.tags.valueof(ORIENTATION, 1)),
+        int(page.tags.valueof("Orientation", 1)),
         tuple(per_inch * own for own in page.resolution),
         colour.described(page.iccprofile or b""),
         is_cmyk,

@@ -21,7 +21,7 @@ def window_decoder(path: Path, page: Any) -> WindowDecoder | None:
     is_rgb = page.photometric.name == "RGB" or (page.photometric.name == "YCBCR" and page.compression.name == "JPEG")
     if not (is_rgb or page.photometric.name == "MINISBLACK") or page.bitspersample != 8 * page.dtype.itemsize:
         return None
-    shape, orientation = (page.imagelength, page.imagewidth), int(page.tags.valueof(274, 1))
+    shape, orientation = (page.imagelength, page.imagewidth), int(page.tags.valueof("Orientation", 1))
     segment = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, shape[1])
     read: Callable[[Window], Image]
     if page.is_final and not page.is_tiled:

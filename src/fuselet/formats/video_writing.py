@@ -13,12 +13,12 @@ from fuselet.formats.video import Clip, opened
 from fuselet.formats.video_frames import HDR_CURVES, PIXEL_FORMATS, Display, as_fraction, cicp_of, exactly, filtered
 from fuselet.formats.video_sound import Sound, seconds, sound_packets
 from fuselet.formats.writing import Format
+from fuselet.formats.yuv import FULL_RANGE
 from fuselet.image import Array, Image, colour
 from fuselet.image.samples import as_type, full_scale, opacity_of
 
 TICKS = 90_000  # in a second
 BT2020 = 9
-FULL_RANGE = 2
 FIELDS = {"tff": "tt", "bff": "bb"}
 
 logger = logging.getLogger(__name__)

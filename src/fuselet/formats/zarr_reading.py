@@ -31,9 +31,9 @@ def open_images(path: Path) -> list[Image]:
             if "1" in node:
                 raise InputError(f"{path} holds several series; give one of them, such as {path / '0'}")
             node = node["0"]
-        ome, scales = _ome(node), dict[str, Any]()
+        ome, scales, origin = _ome(node), dict[str, Any](), None
         if "multiscales" in ome:
-            array, axes, scales = _finest(node, ome["multiscales"][0])
+            array, axes, scales, origin = _finest(node, ome["multiscales"][0])
         elif isinstance(node, zarr.Array):
             array, axes = node, _plain_axes(path, node)
         else:
@@ -58,7 +58,7 @@ def open_images(path: Path) -> list[Image]:
             partial(read, Window.whole(shape[:2])),
             WindowDecoder(read, tile, tile),
         )
-        geometry = Geometry(pixel_size=size, z_step=step, time=time, interval=period)
+        geometry = Geometry(pixel_size=size, z_step=step, origin=origin, time=time, interval=period)
         images.append(
             in_file(path, pixels, index if count > 1 else None, tags=tags, meaning=meaning, geometry=geometry)
         )
@@ -70,8 +70,8 @@ def _ome(node: Any) -> dict[str, Any]:
     return dict(node.attrs.get("ome", node.attrs))
 
 
-def _finest(node: Any, multiscale: dict[str, Any]) -> tuple[Any, str, dict[str, tuple[float, str]]]:
-    """The array, a letter for each axis, and the steps of those that have units."""
+def _finest(node: Any, multiscale: dict[str, Any]) -> tuple[Any, str, dict[str, tuple[float, str]], Any]:
+    """The array, a letter for each axis, the steps of those that have units, and the column and row that are at 0."""
     level = multiscale["datasets"][0]
     axes = [own if isinstance(own, dict) else {"name": own} for own in multiscale.get("axes", "tczyx")]
     spatial = iter("zyx"[-sum(own.get("type") == "space" for own in axes) :])
@@ -79,11 +79,15 @@ def _finest(node: Any, multiscale: dict[str, Any]) -> tuple[Any, str, dict[str, 
         next(spatial) if own.get("type") == "space" else (own.get("type") or own["name"])[0].lower() for own in axes
     )
     changes = [*level.get("coordinateTransformations", ()), *multiscale.get("coordinateTransformations", ())]
-    steps = np.prod([np.ones(len(axes)), *(own["scale"] for own in changes if own["type"] == "scale")], axis=0).tolist()
+    steps, shifts = np.ones(len(axes)), np.zeros(len(axes))
+    for own in changes:
+        steps, shifts = steps * own.get("scale", 1), shifts * own.get("scale", 1) + own.get("translation", 0)
     scales = {
-        letter: (step, own["unit"]) for letter, step, own in zip(letters, steps, axes, strict=True) if "unit" in own
+        letter: (step, own["unit"])
+        for letter, step, own in zip(letters, steps.tolist(), axes, strict=True)
+        if "unit" in own
     }
-    return node[level["path"]], letters, scales
+    return node[level["path"]], letters, scales, tuple(-shifts[k] / steps[k] for k in map(letters.index, "xy"))
 
 
 def _plain_axes(path: Path, array: Any) -> str:

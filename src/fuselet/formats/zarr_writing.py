@@ -84,7 +84,10 @@ def _description(image: Image, leading: str, levels: int) -> dict[str, Any]:
 
     def dataset(level: int) -> dict[str, Any]:
         scale = [*(period if own == "t" else 1 for own in leading), *(steps * 2**level).tolist()]
-        shift = [*[0] * len(leading), *(steps * (2**level - 1) / 2).tolist()]
+        shift = [
+            *[0] * len(leading),
+            *(steps * ((2**level - 1) / 2 - np.flip(image.geometry.origin or (0, 0)))).tolist(),
+        ]
         changes = [{"type": "scale", "scale": scale}, {"type": "translation", "translation": shift}]
         return {"path": str(level), "coordinateTransformations": changes}
 

@@ -58,7 +58,7 @@ def fusion_method(rule: RuleLike, preset: str | None = None, parameters: Paramet
     """The preset prepares the sources. It weighs them too, unless the rule is another than "joint"."""
     if preset is None:
         return Hybrid(find_method(rule or "joint", parameters))
-    if preset not in PRESETS:
+    if not isinstance(preset, str) or preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
     chosen = find_rule(preset if not rule or rule == "joint" else rule)
     if isinstance(chosen, PRESETS[preset]):

@@ -28,6 +28,8 @@ def as_images(images: Iterable[ImageLike], masks: Masks = None) -> list[Image]:
 
 
 def with_masks(images: Sequence[Any], masks: Masks) -> Iterator[tuple[Any, ArrayLike | None]]:
+    if not isinstance(masks, Iterable | None):
+        raise InputError("give the masks as a list, with None for a source that has none")
     given = [None] * len(images) if masks is None else list(masks)
     if len(given) != len(images):
         raise InputError(f"there are {len(images)} sources but {len(given)} masks; give None for a source without one")

@@ -97,7 +97,7 @@ def at_bits(blank: Image, bits: int | None) -> Image:
     """In another type, by full scale. That of a float is 1, and that of counts made narrower is their sensor's."""
     if bits is None:
         return blank
-    if bits not in BITS:
+    if bits not in list(BITS):
         raise InputError(f"depth must be 8, 16 or 32 (float), not {bits!r}")
     dtype, units = BITS[bits], blank.meaning.units
     is_narrowed = dtype.kind == blank.dtype.kind == "u" and dtype.itemsize < blank.dtype.itemsize

@@ -30,7 +30,7 @@ class Max(Checked, Rule):
 @unit_sum
 @dataclass(frozen=True)
 class Majority(Checked, Rule):
-    """`majority`: the most active source, then a vote among the neighbours (Li, Manjunath and Mitra 1995)."""
+    """`majority`: the most active source, then a vote among the neighbours (Li, Manjunath and Mitra 1994)."""
 
     window: int = parameter(3, WINDOW)
     local_maximum: bool = parameter(True, SWITCH)

@@ -20,6 +20,7 @@ class Brush:
         self._timer = QTimer(singleShot=True, interval=0)  # a drag's many events need one repaint
         self._timer.timeout.connect(self.repaint)
         scene.viewer.dims.events.point.connect(self._follow_slider)
+        scene.on_choice = self._follow_slider
 
     def take_up(self) -> None:
         scene = self.scene
@@ -73,4 +74,3 @@ class Brush:
     def _follow_label(self) -> None:
         if number := self.layer.selected_label:  # 0 erases
             self.scene.frame = number - 1
-            self.layer.selected_label = self.scene.frame + 1

@@ -34,7 +34,7 @@ def to_save(parent: Any, suggested: Path, kinds: str) -> Path | None:
     name = QFileDialog.getSaveFileName(
         parent, "Save", str(suggested), kinds, options=QFileDialog.Option.DontConfirmOverwrite
     )[0]
-    return (Path(name) if Path(name).suffix else Path(name + suggested.suffix)) if name else None
+    return (Path(name) if Path(name).suffix[1:2].isalpha() else Path(name + suggested.suffix)) if name else None
 
 
 def may_replace(parent: Any, paths: Sequence[Path]) -> bool:

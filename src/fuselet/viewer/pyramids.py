@@ -1,6 +1,6 @@
 """Pictures as napari draws them quickly: at several scales, and read only when they are looked at."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -65,7 +65,7 @@ class Frames:
         return self._levels_of(int(first))[self._level][tuple(rest)]
 
 
-def channels_of(pixels: Any, is_rgb: bool) -> list[tuple[Any, dict[str, Any]]]:
+def channels_of(pixels: Any, is_rgb: bool, described: Sequence[Any] = ()) -> list[tuple[Any, dict[str, Any]]]:
     """For each layer that shows (H, W, C) pixels: the index of its channels, and its keywords."""
     sample = pixels[:: 1 + len(pixels) // 500, :: 1 + len(pixels) // 500]
 
@@ -75,19 +75,12 @@ def channels_of(pixels: Any, is_rgb: bool) -> list[tuple[Any, dict[str, Any]]]:
         low, high = np.quantile(np.nan_to_num(values.astype(np.float64)), (0, 0.9999)).tolist()
         return low, high if high > low else low + 1
 
-    if pixels.shape[2] == 1 or (is_rgb and pixels.shape[2] == 3):
-        return [
-            (np.s_[:] if pixels.shape[2] == 3 else 0, {"rgb": pixels.shape[2] == 3, "contrast_limits": limits(sample)})
-        ]
-    return [
-        (
-            k,
-            {
-                "rgb": False,
-                "colormap": COLOURS[k % len(COLOURS)],
-                "blending": "additive",
-                "contrast_limits": limits(own),
-            },
-        )
-        for k, own in enumerate(np.moveaxis(sample, 2, 0))
-    ]
+    if is_rgb and pixels.shape[2] == 3:
+        return [(np.s_[:], {"rgb": True, "contrast_limits": limits(sample)})]
+    found, described = [], described if len(described) == pixels.shape[2] else [{}] * pixels.shape[2]
+    for k, own in enumerate(described):
+        usual = COLOURS[k % len(COLOURS)] if pixels.shape[2] > 1 else "#ffffff"
+        colour = f"#{int(own['Color']) >> 8 & 0xFFFFFF:06x}" if "Color" in own else usual
+        options = {"rgb": False, "colormap": colour, "blending": "additive", "contrast_limits": limits(sample[..., k])}
+        found.append((k, options | ({"label": own["Name"]} if "Name" in own else {})))
+    return found

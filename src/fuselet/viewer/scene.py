@@ -1,5 +1,6 @@
 """The layers that show a finished session."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
@@ -19,9 +20,11 @@ class Scene:
     def __init__(self, viewer: Any, session: Any, axes: Axes) -> None:
         self.viewer, self.session, self.axes = viewer, session, axes.from_corner(session.corner)
         self.views = [RESULT, SOURCE, *session.maps, *([RELIEF] if "depth" in session.maps else ())]
+        self.on_choice: Callable[[], None] = lambda: None
         self.layers: dict[str, list[Any]] = {}
         self.shown, self._chosen, self._pyramids = RESULT, 0, list[list[Any]]()
-        self._channels = pyramids.channels_of(session.image.pixels, session.image.meaning.rgb)
+        meaning = session.image.meaning
+        self._channels = pyramids.channels_of(session.image.pixels, meaning.rgb, meaning.channels.get("Channel", ()))
         self._add(RESULT)
         self._add(SOURCE)
         viewer.layers.selection.active = self.layers[RESULT][0]
@@ -50,21 +53,18 @@ class Scene:
     @property
     def frame(self) -> int:
         """The source that is chosen."""
-        if not self._is_stack:
+        if not self._has_slider:
             return self._chosen
-        index = (
-            (self.viewer.dims.point[-3] - self.axes.translate[0]) / self.axes.scale[0]
-            if self.viewer.dims.ndim > 2
-            else 0
-        )
+        index = (self.viewer.dims.point[-3] - self.axes.translate[0]) / self.axes.scale[0]
         return int(np.clip(round(index), 0, len(self.session.names) - 1))
 
     @frame.setter
     def frame(self, index: int) -> None:
         self._chosen = index = int(np.clip(index, 0, len(self.session.names) - 1))
-        if self._is_stack and self.viewer.dims.ndim > 2:
+        if self._has_slider:
             self.viewer.dims.set_point(self.viewer.dims.ndim - 3, self.axes.translate[0] + index * self.axes.scale[0])
-        elif not self._is_stack:
+        self.on_choice()
+        if not self._is_stack:
             for view in (SOURCE, "weights"):
                 for k, layer in enumerate(self.layers.get(view, ())):
                     layer.visible = view == self.shown and k == index
@@ -83,6 +83,10 @@ class Scene:
     def _is_stack(self) -> bool:
         return "depth" in self.session.maps
 
+    @property
+    def _has_slider(self) -> bool:
+        return self._is_stack and any(layer in self.viewer.layers for layer in self.layers.get(SOURCE, ()))
+
     def _remove(self, view: str) -> None:
         for layer in self.layers.pop(view, ()):
             with suppress(ValueError):  # the user has
@@ -93,6 +97,7 @@ class Scene:
         pixels = session.image.pixels
 
         def add(levels: list[Any], name: str, **options: Any) -> Any:
+            name = f"{name} {options.pop('label', '')}".strip()
             data = levels if levels[1:] else levels[0]
             return self.viewer.add_image(
                 data, name=name, multiscale=len(levels) > 1, visible=view == self.shown, **options

@@ -1,6 +1,6 @@
 """A job's sources from the layers that are open, and where its result then lies among them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import napari
@@ -18,11 +18,18 @@ class Axes:
     scale: tuple[float, ...] = (1, 1, 1)
     translate: tuple[float, ...] = (0, 0, 0)
     units: tuple[Any, ...] = ("pixel",) * 3
+    turn: Any = None
+    """3×3, if the rows and columns are then turned or mirrored."""
 
     @classmethod
     def of_layer(cls, layer: Any) -> "Axes":
-        scale, translate = (1, *layer.scale)[-3:], (0, *layer.translate)[-3:]
-        return cls(scale, translate, (layer.units[0], *layer.units)[-3:])
+        origin = np.array(layer.data_to_world(np.zeros(layer.ndim)))
+        ways = np.transpose([layer.data_to_world(own) - origin for own in np.eye(layer.ndim)])
+        scale, turn = np.linalg.norm(ways, axis=0), np.eye(3)
+        turn[:2, :2] = (ways / scale)[-2:, -2:]
+        turn[:2, 2] = origin[-2:] - turn[:2, :2] @ origin[-2:]
+        units = (layer.units[0], *layer.units)[-3:]
+        return cls((1, *scale)[-3:], (0, *origin)[-3:], units, None if np.allclose(turn, np.eye(3)) else turn)
 
     @classmethod
     def of_image(cls, image: "fuselet.Image") -> "Axes":
@@ -30,7 +37,7 @@ class Axes:
         return cls((step or 1, size[1], size[0]), units=("µm",) * 3) if size and not image.geometry.size_unit else cls()
 
     def from_corner(self, corner: tuple[int, int]) -> "Axes":
-        return Axes(self.scale, tuple(np.add(self.translate, np.multiply((0, *corner), self.scale))), self.units)
+        return replace(self, translate=tuple(np.add(self.translate, np.multiply((0, *corner), self.scale))))
 
     def placing(self, count: int, factor: int = 1) -> dict[str, Any]:
         """The keywords of a layer with so many axes, whose pixels are `factor` times as wide."""
@@ -40,6 +47,7 @@ class Axes:
             "scale": scale[-count:],
             "translate": translate[-count:],
             "units": self.units[-count:],
+            "affine": self.turn,
             "metadata": {OURS: True},
         }
 
@@ -69,12 +77,20 @@ def images_of(arrays: list[Any], layers: list[Any], job: str) -> list["fuselet.I
     """With the layers' names, and their scale for the saved file. Several stacks are the channels of one."""
     if job == "stack" and all(layer.ndim > 2 for layer in layers):
         frames = np.asarray(arrays[0]) if len(arrays) == 1 else np.stack(arrays, axis=-1)
-        return [_image(own, layers[0], f"{layers[0].name} (frame {k})") for k, own in enumerate(frames, 1)]
+        images = [_image(own, layers[0], f"{layers[0].name} (frame {k})") for k, own in enumerate(frames, 1)]
+        channels = {"count": len(layers), "Channel": list(map(_channel, layers))}
+        return [image.with_meaning(channels=channels) for image in images] if layers[1:] else images
     if job == "pansharpen" and len(arrays) > 2:
         if len({own.shape[:2] for own in arrays[1:]}) > 1:
             raise fuselet.InputError("the bands differ in size; select the panchromatic layer and bands of one size")
         arrays, layers = [arrays[0], np.dstack(arrays[1:])], layers[:2]
     return [_image(np.asarray(own), layer, layer.name) for own, layer in zip(arrays, layers, strict=True)]
+
+
+def _channel(layer: Any) -> dict[str, Any]:
+    """As OME describes one."""
+    colour = np.rint(255 * layer.colormap.colors[-1]).astype(np.uint8)
+    return {"Name": layer.name, "Color": int.from_bytes(colour.tobytes(), signed=True)}
 
 
 def _image(pixels: Any, layer: Any, name: str) -> "fuselet.Image":

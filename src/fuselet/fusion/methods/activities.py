@@ -6,7 +6,7 @@ from fuselet.rules import Survey
 from fuselet.rules.history import History
 from fuselet.runtime.types import Array
 
-FAINT = 1e-4  # of the range: activity this low is rounding error, and must not be relative_to_mean up to a vote
+FAINT = 1e-4  # of the range: activity this low is rounding error, and must not be scaled up to a vote
 
 ByLevel = dict[int, Array]
 

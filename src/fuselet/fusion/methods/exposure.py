@@ -10,6 +10,7 @@ from fuselet.fusion.methods.activities import FAINT, relative_to_mean, steadied_
 from fuselet.fusion.methods.display import display_scale, uncalibrated
 from fuselet.fusion.methods.ghosts import best_exposed, without_ghosts
 from fuselet.fusion.methods.halos import coarsened, integrated, remove_halos, size_of, slopes_of
+from fuselet.fusion.methods.joint import Linked
 from fuselet.image import Array, Image, Shape
 from fuselet.image.filters import blurred, by_rows, pooled, resized
 from fuselet.image.samples import full_scale
@@ -23,6 +24,7 @@ TOE = (0.1, 0.01)
 STEEP, EASED = 0.03, 0.2  # a slope over the first, per cell, is divided by that power of its excess
 REACH = 0.2  # of the picture's size: beyond it, brightness is as the pyramid blended it
 TEXTURE = 0.15  # of the range: steps below this are not compressed with the highlights
+LEAST_WEIGHT = 1e-3  # so that flat or clipped places are shared, and not decided by noise
 SATURATED = 1.5  # how much more saturated a colour may become by being darkened
 
 
@@ -67,11 +69,13 @@ class Exposure(Checked, Method):
         colours = blurred(shares(np.square(exposed)), 0.5)
         contrast, weights = evidence[1], {}
         for level in range(1, survey.levels + 1):
-            contrast = evidence[level] + 0.8 * resized(contrast, evidence[level].shape[1:])
+            contrast = evidence[level] + Linked.from_finer * resized(contrast, evidence[level].shape[1:])
             if level > survey.grid:
                 lowpass, exposed = exposed, pooled(blurred(exposed, 1), 1)
             if level >= survey.grid:
-                weights[level] = shares((blurred(contrast, 0.7) + 1e-3) ** self.selectivity * (exposed + 1e-3))
+                weights[level] = shares(
+                    (blurred(contrast, 0.7) + LEAST_WEIGHT) ** self.selectivity * (exposed + LEAST_WEIGHT)
+                )
 
         return Plan(resized(blurred(lowpass, 2), survey.base.shape[1:]), weights=weights, overshoot=0, colours=colours)
 
@@ -81,7 +85,9 @@ class Exposure(Checked, Method):
         sources, now = coarsened(pictures, like), coarsened(base + change[0], like) / gain
         slopes = slopes_of(sources)
         steepness = history.map("steepness", blurred(size_of(slopes), 0.7)) + FAINT
-        wanted = (slopes * shares(steepness**self.selectivity * (self._well_exposed(sources) + 1e-3))).sum(axis=1)
+        wanted = (slopes * shares(steepness**self.selectivity * (self._well_exposed(sources) + LEAST_WEIGHT))).sum(
+            axis=1
+        )
         # The step from a room to its window is eased, so that both keep their own contrast.
         wanted *= np.minimum(STEEP / (size_of(wanted) + FAINT), 1) ** EASED
         change[0] += resized(gain * integrated(wanted - slopes_of(now), REACH), base.shape)

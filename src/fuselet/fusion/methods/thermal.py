@@ -34,6 +34,10 @@ BLIND = (1, 2.5)  # the infrared's detail over the visible's
 ORANGE = (0.32, -0.36)  # red and blue, less the luminance
 VIVID = (0.35, 0.8)  # the luminances that can hold that colour
 BRIGHT = 0.68  # ground on which, untinted, nothing brighter can be seen
+GLARE = (0.7, 0.95)  # the brightness over which a blind visible picture goes from haze to glare
+REGION = 1 / 30  # of the picture's size: the blur under which light and detail are judged
+LIFT = 0.8  # of the way to the infrared's brightness, so that some of a tinted thing's own shading stays
+SURROUNDINGS = 12  # pixels: the blur that gives the ground around a warm thing
 SHADED = 80  # pixels: how far the shade on such ground reaches
 
 
@@ -127,10 +131,14 @@ class Thermal(Joint):
 
     def _brightened(self, survey: Survey, warm: Array, heat: Array, fused: Array) -> Array:
         cool = 1 + FAINT - warm
-        ground, usual = blurred(np.stack([fused, heat]) * cool, survey.cells(12)) / blurred(cool, survey.cells(12))
+        ground, usual = blurred(np.stack([fused, heat]) * cool, survey.cells(SURROUNDINGS)) / blurred(
+            cool, survey.cells(SURROUNDINGS)
+        )
         # White on white would not show, so bright ground is shaded a little around a warm thing.
-        shade = window_max(warm * np.maximum(ground - BRIGHT, 0), 2 * round(survey.cells(20)) + 1)
-        return warm * (ground + np.maximum(heat - usual, self.contrast) - fused) - blurred(shade, survey.cells(16))
+        shade = window_max(warm * np.maximum(ground - BRIGHT, 0), 2 * round(survey.cells(SHADED / 4)) + 1)
+        return warm * (ground + np.maximum(heat - usual, self.contrast) - fused) - blurred(
+            shade, survey.cells(SHADED / 5)
+        )
 
     def _recognised(self, images: Sequence[Image], known: list[Any]) -> tuple[int, Callable[[Array], Array] | None]:
         """A video keeps to what its first frames showed, but blank ones show nothing."""
@@ -154,7 +162,7 @@ class Thermal(Joint):
 def _tinted(warm: Array, heat: Array, excess: Array, fused: Array) -> list[Array]:
     """The change of the luminance and of each chroma plane."""
     graded = warm * ramp(excess, *GRADES)
-    lift = 0.8 * graded * (np.minimum(np.maximum(heat, fused), VIVID[1]) - fused)
+    lift = LIFT * graded * (np.minimum(np.maximum(heat, fused), VIVID[1]) - fused)
     strength = np.minimum(graded, (fused + lift) / VIVID[0] * warm)
     return [lift, *(strength * own for own in ORANGE)]
 
@@ -170,9 +178,9 @@ def _failings(survey: Survey, pictures: Array, infrared: int) -> Array:
     middle, usual = map(survey.history.number, ("median light", "infrared detail"), found)
     # One strong edge, such as the skyline, does not make a region detailed.
     light, seen, felt = blurred(
-        np.minimum(maps, np.array([[[1]], [[1]], [[3 * usual]]], np.float32)), np.sqrt(maps[0].size) / 30
+        np.minimum(maps, np.array([[[1]], [[1]], [[3 * usual]]], np.float32)), np.sqrt(maps[0].size) * REGION
     )
     blind = ramp(felt / (seen + usual / 3 + FAINT), *BLIND)
     return np.stack(
-        [np.maximum(ramp(light, *DARK), ramp(np.array(middle), *DUSK)), blind, blind * ramp(light, 0.7, 0.95) / 3]
+        [np.maximum(ramp(light, *DARK), ramp(np.array(middle), *DUSK)), blind, blind * ramp(light, *GLARE) / 3]
     ).astype(np.float32)

@@ -9,10 +9,10 @@ from fuselet.image.filters import pooled, quantile, resized, smoothed, window_ma
 from fuselet.rules import Survey
 
 BANDS = 4
-CUES = 23
+CUES = 23  # the maps that `Cues.of` gives for each frame
 QUIET = 0.1  # the share of the cells that is taken to hold only noise
 LEAST_NOISE = 5e-4  # of the picture's range: about what rounding to 8 bits leaves
-USUAL_COUNT = 6
+USUAL_COUNT = 6  # frames, in the middle of the range that the network was fitted to
 
 
 def activities_on(survey: Survey, grid: int) -> Array:

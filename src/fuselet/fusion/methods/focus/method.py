@@ -6,7 +6,7 @@ import numpy as np
 
 from fuselet.dtcwt.banks import Filters
 from fuselet.engine.method import Method
-from fuselet.fusion.methods.focus.cues import Cues, activities_on
+from fuselet.fusion.methods.focus.cues import USUAL_COUNT, Cues, activities_on
 from fuselet.fusion.methods.focus.network import evidence
 from fuselet.image import Array, Patch, Window
 from fuselet.image.filters import halved, resized, window_max
@@ -74,7 +74,7 @@ class Focus(Checked, Method):
             fine[:, ~present & present.any(axis=0)] = ABSENT
         # Few frames lie far apart in focus, so each rules a wide region, and small misfits between them show.
         # A wider cell holds more for each length of its border.
-        price = self.penalty / NAT * 6 / len(cues) ** 2 * 2.0 ** min(2 - grid, 0)
+        price = self.penalty / NAT * USUAL_COUNT / len(cues) ** 2 * 2.0 ** min(2 - grid, 0)
         support = agreed(fine[0], price, self.iterations, workers)
         support -= fine[0]
         fine += support
