@@ -1,7 +1,9 @@
 """Whole commands beside other programs, and how well a second worker is used."""
 
 import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,7 +11,7 @@ import tifffile
 from bench import FUSELET, LARGE, check, processes, program, save, seconds
 from breadth import JOBS, pictures_of
 from pictures import focus_stack, texture
-from speed import beside_focusweave
+from speed import beside_focusweave, stack_folder
 
 
 def beside(ours, theirs, peer):
@@ -84,3 +86,42 @@ def second_worker(_bench):
         one, two = seconds(*(partial(function, a, b, small, workers=count) for count in (1, 2)), rounds=3, calls=2)
         yield f"{name}: {1000 * one:.0f} ms, {one / two:.2f}×, {max(2 * two / one - 1, 0):.0%} by Amdahl's law"
     cv2.setNumThreads(threads)
+
+
+@check
+def outputs(bench):
+    """fuse, a 24 MP colour pair of TIFFs, to each format; then Q_CB and Q_CV at 100 MP"""
+    folder = stack_folder(bench, 2, "tif", False)
+    for ending in (
+        "tif",
+        "tif --compression deflate",
+        "tif --compression lzw",
+        "tif --compression zstd",
+        "png",
+        "jpg",
+        "zarr",
+    ):
+        name, *options = ending.split()
+        ((time, peak),) = processes(
+            [FUSELET, "fuse", folder, "-o", bench.scratch / f"out.{name}", "--overwrite", *options]
+        )
+        yield f"{ending}: {time:.2f} s, {peak:.0f} MB"
+    a, b = (
+        save(bench.scratch / f"large{k}.tif", own) for k, own in enumerate(pictures_of((8191, 12_289), 1, "uint16"))
+    )
+    for metric in ("qcb", "qcv"):
+        ((time, peak),) = processes([FUSELET, "score", a, b, "--fused", b, "--metrics", metric], rounds=1)
+        yield f"{metric}: {time:.1f} s, {peak:.0f} MB"
+
+
+@check
+def raw_stack(bench):
+    """stack, five 24 MP DNGs, whole process"""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from raw_files import dng
+
+    (folder := bench.scratch / "raw").mkdir()
+    for index, frame in enumerate(focus_stack(LARGE, 5, 1, shake=True)):
+        dng(folder / f"{index}.dng", frame * np.uint16(12))
+    ((time, peak),) = processes([FUSELET, "stack", folder, "-o", bench.scratch / "out.tif", "--overwrite"], rounds=1)
+    yield f"{time:.1f} s, {peak:.0f} MB"

@@ -68,6 +68,8 @@ def _propagate(
                     _send_differences(own, start, messages, lines, width, prices, damping)
                 else:
                     _send_vectors(own, start, messages, lines, width, prices, damping, labels, pitch)
+                for field in range(fields):  # what the last vector sent leftwards from past the row's end
+                    messages[lines[2][1] + LINES * field * pitch + width] = 0
 
 
 @inlined
@@ -132,9 +134,9 @@ def _hear(own: Vector, messages: Array, heard: Lines, x: int, damping: Vector) -
 
 
 @inlined
-def _send(message: Vector, messages: Array, old: int, new: int, damping: Vector, count: int) -> None:
+def _send(message: Vector, messages: Array, old: int, new: int, damping: Vector) -> None:
     """Messages are kept divided by 1 − damping, which makes damping one multiply-add."""
-    store(messages, new, message + damping * load(messages, old), count)
+    store(messages, new, message + damping * load(messages, old))
 
 
 @inlined
@@ -148,7 +150,7 @@ def _send_differences(
         views = _hear(load(own, start + x), messages, heard, x, damping)[1]
         for way in range(4):
             message = minimum(maximum(views[way], repeated(0, own) - prices[way]), prices[way])
-            _send(message, messages, old[way] + x, new[way] + x, damping, width - x)
+            _send(message, messages, old[way] + x, new[way] + x, damping)
 
 
 @inlined
@@ -168,7 +170,7 @@ def _send_vectors(
             views = _hear(load(own, start + label * pitch + x), messages, heard, at, damping)[1]
             for way in range(4):
                 message = maximum(views[way] - best[way], repeated(0, own) - prices[way])
-                _send(message, messages, old[way] + at, new[way] + at, damping, width - x)
+                _send(message, messages, old[way] + at, new[way] + at, damping)
 
 
 @inlined
