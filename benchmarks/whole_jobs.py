@@ -122,6 +122,6 @@ def raw_stack(bench):
 
     (folder := bench.scratch / "raw").mkdir()
     for index, frame in enumerate(focus_stack(LARGE, 5, 1, shake=True)):
-        dng(folder / f"{index}.dng", frame * np.uint16(12))
+        dng(folder / f"{index}.dng", frame * np.uint16(12), (100, 100, 100))
     ((time, peak),) = processes([FUSELET, "stack", folder, "-o", bench.scratch / "out.tif", "--overwrite"], rounds=1)
     yield f"{time:.1f} s, {peak:.0f} MB"
