@@ -69,10 +69,9 @@ def _inside(folder: Path) -> list[Path | Series]:
         listed = entries(waiting.pop(0))
         files += [path for path in listed if path.is_file()]
         waiting += [path for path in listed if path.is_dir() and not path.is_symlink()]
-    scans = [
-        path for path in files if path.suffix.lower() == ".dcm" or (path.stat().st_size and kind_of(path) == "dicom")
-    ]
-    if unreadable := [path for path in scans if kind_of(path) != "dicom"]:
+    kinds = {path: kind_of(path) for path in files if path.suffix.lower() == ".dcm" or path.stat().st_size}
+    scans = [path for path, kind in kinds.items() if kind == "dicom" or path.suffix.lower() == ".dcm"]
+    if unreadable := [path for path in scans if kinds[path] != "dicom"]:
         raise InputError(f"{unreadable[0]} is not a DICOM file with a header; copy or export it again")
     series = series_in(scans)
     series = [own for own in series if not own.slices[0].tags.is_output] or series

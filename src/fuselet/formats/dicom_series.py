@@ -12,6 +12,7 @@ import numpy as np
 
 from fuselet.errors import InputError
 from fuselet.formats import dicom
+from fuselet.formats.common import damaged
 from fuselet.image import Array, Image
 from fuselet.image.volume import Grid, Volume
 from fuselet.runtime.threads import Workers
@@ -43,7 +44,7 @@ def series_in(paths: Sequence[Path]) -> list[Series]:
         header = dicom.read_header(path)
         if "Rows" not in header:
             if "Image Storage" in getattr(header.file_meta.get("MediaStorageSOPClassUID"), "name", ""):
-                raise InputError(f"{path} is truncated or damaged; copy or export it again")
+                raise damaged(path)
             continue
         kinds = header.get("ImageType") or ()
         for index, image in enumerate(dicom.open_images(path, header)):

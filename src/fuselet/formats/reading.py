@@ -13,6 +13,7 @@ from fuselet.formats import (
     grids,
     heif,
     jpeg,
+    nifti,
     png,
     profiles,
     side_files,
@@ -76,7 +77,7 @@ def open_images(path: Path) -> list[Image]:
         images = tiff.open_raw(path) if is_raw else tiff.open_images(path)
     elif kind is None and is_raw:
         images = camera.open_raw(path)
-    elif kind is None and path.name.lower().endswith((".nii", ".nii.gz")):
+    elif kind is None and nifti.is_nifti(path):
         raise InputError(f"{path} is a NIfTI volume, which only fuse --preset medical takes")
     elif kind is None:
         raise InputError(f"{path} is not an image, or is in an unknown format; save it as TIFF, PNG or JPEG")
